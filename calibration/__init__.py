@@ -1,0 +1,1 @@
+"""Camera geometry on plain arrays. This package imports nothing from `rig`."""

@@ -1,0 +1,1 @@
+"""Controller of a multi-camera recording rig that measures its own sync."""

@@ -1,0 +1,25 @@
+"""Errors that users see. Each message names the file or device, the cause and the remedy."""
+
+
+class RigError(Exception):
+    """It ran and the answer is no."""
+
+    exit_status = 1
+
+
+class InputError(RigError):
+    """A file, name or option cannot be used as given."""
+
+    exit_status = 2
+
+
+class RefusedError(RigError):
+    """A rule forbids this now. Nothing was changed."""
+
+
+class DeviceError(RigError):
+    """A device is absent, silent or answered wrongly."""
+
+
+class MediaError(RigError):
+    """A video cannot be read or written."""

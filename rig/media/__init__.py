@@ -1,0 +1,1 @@
+"""Every use of PyAV: indexing, frame-exact reading, writing and remuxing."""

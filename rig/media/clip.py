@@ -1,0 +1,166 @@
+"""A stored video: what frames it holds, and frame-exact access to them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from rig.arrays import Floats, Ints, Pixels
+from rig.errors import MediaError
+
+_PLANAR_8_BIT = {f"yuv{kind}{layout}p" for kind in ("", "j") for layout in (420, 422, 444)}
+# Muxers round, and some real files step backwards by a microsecond.
+_SAME_INSTANT_S = 0.001
+
+
+@contextmanager
+def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+    try:
+        # An absolute path cannot be mistaken for a protocol such as "concat:".
+        with av.open(str(path.absolute()), metadata_errors="replace") as container:
+            if not container.streams.video:
+                raise MediaError(f"{path.name} holds no video. Check that it is the right file.")
+            yield container, container.streams.video[0]
+    except av.FFmpegError as error:
+        raise MediaError(
+            f"{path.name} is unreadable as video ({error.strerror}). Copy it again from its source."
+        ) from error
+
+
+class Picture:
+    """One decoded frame."""
+
+    def __init__(self, frame: av.VideoFrame) -> None:
+        self._frame = frame
+
+    def planes(self) -> list[Pixels]:
+        """Y, U and V as stored, without a copy. The chroma planes may be smaller."""
+        frame = self._frame
+        if frame.format.name not in _PLANAR_8_BIT:
+            frame = frame.reformat(format="yuv420p")
+        return [
+            np.ndarray((plane.height, plane.width), np.uint8, memoryview(plane), strides=(plane.line_size, 1))
+            for plane in frame.planes
+        ]
+
+    def rgb(self, width: int | None = None) -> Pixels:
+        height = None if width is None else max(1, round(width * self._frame.height / self._frame.width))
+        frame = self._frame.reformat(width, height, "rgb24", interpolation="AREA")
+        return np.asarray(frame.to_ndarray(), np.uint8)
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Frames are numbered from 0 in display order. Those that an edit list hides do not count."""
+
+    path: Path
+    codec: str
+    width: int
+    height: int
+    rate: Fraction
+    has_audio: bool
+    time_base: Fraction
+    pts: Ints
+    keyframe_pts: Ints
+
+    @classmethod
+    def open(cls, path: Path) -> "Clip":
+        with open_video(path) as (container, stream):
+            entries = _entries_from_index(container, stream) or _entries_from_packets(container, stream)
+            table = np.array(entries, np.int64).reshape(-1, 3)
+            pts = np.sort(table[table[:, 2] == 0, 0])
+            if not len(pts) or stream.time_base is None or not stream.codec_context:
+                raise MediaError(f"{path.name} is unreadable: it has no timed frames. Copy it again.")
+            return cls(
+                path=path,
+                codec=stream.codec_context.name,
+                width=stream.width,
+                height=stream.height,
+                rate=Fraction(stream.average_rate or stream.guessed_rate or 0),
+                has_audio=bool(container.streams.audio),
+                time_base=stream.time_base,
+                pts=pts,
+                keyframe_pts=np.sort(table[table[:, 1] == 1, 0]),
+            )
+
+    def __len__(self) -> int:
+        return len(self.pts)
+
+    @property
+    def pts_s(self) -> Floats:
+        return self.pts * float(self.time_base)
+
+    def pictures(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, Picture]]:
+        """Frames `start` to `stop` with their numbers. A frame that the decoder drops is left out."""
+        stop = len(self) if stop is None else min(stop, len(self))
+        if start >= stop:
+            return
+        with open_video(self.path) as (container, stream):
+            stream.codec_context.thread_count = 1  # Callers run one clip per core.
+            for number, frame in self._decode_from(container, stream, start):
+                if start <= number < stop:
+                    yield number, Picture(frame)
+                if number + 1 >= stop:
+                    return
+
+    def picture(self, number: int) -> Picture:
+        for _, picture in self.pictures(number, number + 1):
+            return picture
+        raise MediaError(f"{self.path.name}: frame {number} is unreadable. Copy the file again.")
+
+    def _decode_from(
+        self, container: InputContainer, stream: VideoStream, start: int
+    ) -> Iterator[tuple[int, av.VideoFrame]]:
+        keyframe = int(np.searchsorted(self.keyframe_pts, self.pts[start], "right")) - 1
+        step_back = 1
+        while True:
+            if keyframe > 0 or step_back > 1:
+                target = self.keyframe_pts[keyframe] if keyframe > 0 else self.pts[0] - 1 / self.time_base
+                container.seek(int(target), stream=stream)
+            frames = self._numbered(container.decode(stream))
+            first = next(frames, None)
+            # Some containers seek by decode time, or only roughly, and land late.
+            if keyframe <= 0 or (first is not None and first[0] <= start):
+                break
+            keyframe, step_back = keyframe - step_back, step_back * 2
+        if first is not None:
+            yield first
+            yield from frames
+
+    def _numbered(self, frames: Iterator[av.VideoFrame]) -> Iterator[tuple[int, av.VideoFrame]]:
+        tolerance = int(_SAME_INSTANT_S / self.time_base)
+        number = -1
+        for frame in frames:
+            pts = frame.pts if frame.pts is not None else frame.dts
+            number += 1
+            if pts is not None and (number >= len(self) or abs(int(self.pts[number]) - pts) > tolerance):
+                number = int(np.searchsorted(self.pts, pts - tolerance))
+            yield number, frame
+
+
+def _entries_from_index(container: InputContainer, stream: VideoStream) -> list[tuple[int, bool, bool]]:
+    """A whole MOV or MP4 without reordering lists its frames up front, which spares reading it."""
+    index = stream.index_entries
+    if "mov" not in container.format.name or not len(index) or len(index) != stream.frames:
+        return []
+    last = index[len(index) - 1]
+    if not stream.codec_context or stream.codec_context.has_b_frames or last.pos + last.size > container.size:
+        return []
+    if index[0].timestamp != stream.start_time:
+        return []
+    return [(entry.timestamp, entry.is_keyframe, entry.is_discard) for entry in index]
+
+
+def _entries_from_packets(container: InputContainer, stream: VideoStream) -> list[tuple[int, bool, bool]]:
+    entries = []
+    for packet in container.demux(stream):
+        pts = packet.pts if packet.pts is not None else packet.dts
+        if packet.size and pts is not None and not packet.is_corrupt:
+            entries.append((pts, packet.is_keyframe, packet.is_discard))
+    return entries

@@ -1,0 +1,72 @@
+"""Encoding pictures into a new video file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from pathlib import Path
+from types import TracebackType
+from typing import Self, cast
+
+import av
+import numpy as np
+from av.video.stream import VideoStream
+
+from rig.arrays import Pixels
+
+
+@dataclass(frozen=True)
+class Encoding:
+    codec: str = "libx264"
+    pixel_format: str = "yuv420p"
+    options: Mapping[str, str] = field(default_factory=dict)
+    container: str | None = None
+    container_options: Mapping[str, str] = field(default_factory=dict)
+    time_base: Fraction | None = None
+    audio_rate_hz: int | None = None
+
+
+class VideoWriter:
+    """Takes I420 pictures: the Y plane, then U and V at half size, as one array 1.5 pictures high."""
+
+    def __init__(self, path: Path, width: int, height: int, rate: Fraction, encoding: Encoding) -> None:
+        self._container = av.open(
+            str(path.absolute()), "w", encoding.container, container_options=dict(encoding.container_options)
+        )
+        self._rate = rate
+        self._time_base = encoding.time_base or 1 / rate
+        video = cast(VideoStream, self._container.add_stream(encoding.codec, rate, dict(encoding.options)))
+        video.width, video.height, video.pix_fmt = width, height, encoding.pixel_format
+        video.time_base = video.codec_context.time_base = self._time_base
+        video.codec_context.thread_count = 1
+        self._video = video
+        self._source_format = "yuvj420p" if encoding.pixel_format.startswith("yuvj") else "yuv420p"
+        self._audio = None
+        if encoding.audio_rate_hz:
+            self._audio = self._container.add_stream("pcm_s16le", encoding.audio_rate_hz, layout="mono")
+        self._frames = self._samples = 0
+
+    def write(self, i420: Pixels, pts_s: float | None = None) -> None:
+        frame = av.VideoFrame.from_numpy_buffer(i420, format=self._source_format)
+        frame.time_base = self._time_base
+        frame.pts = round((self._frames / self._rate if pts_s is None else pts_s) / self._time_base)
+        self._container.mux(self._video.encode(frame))
+        self._frames += 1
+
+    def write_audio(self, samples: np.typing.NDArray[np.int16]) -> None:
+        assert self._audio is not None, "the encoding asks for no audio"
+        frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), format="s16", layout="mono")
+        frame.sample_rate, frame.pts = self._audio.rate, self._samples
+        self._container.mux(self._audio.encode(frame))
+        self._samples += len(samples)
+
+    def close(self) -> None:
+        self._container.mux(self._video.encode())
+        self._container.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.close()

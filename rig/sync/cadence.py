@@ -1,0 +1,123 @@
+"""Capture cards that repeat or skip pictures, because their clock is not the source's.
+
+The timestamps of such a clip look perfect. These are guesses at the source's clock; the flashes decide.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from rig.arrays import Flags, Floats, Ints
+from rig.sync.frame_clock import FrameClock
+
+_SOURCE_RATES_HZ = np.array([15, 20, 24000 / 1001, 24, 25, 30000 / 1001, 30, 48, 50, 60000 / 1001, 60])
+# 60 against 59.94 fps slips once in 1000 frames; two crystals move that by up to a fifth.
+_SLIP_FRAMES = (800, 1260)
+# Less change than this, in grey levels per cell, is no motion to judge by.
+_LEAST_MOTION = 0.02
+
+
+@dataclass(frozen=True)
+class Cadence:
+    source: FrameClock
+    # Repeats count 1 and skips -1.
+    slips: int
+
+    def explains(self, card: FrameClock, drift: float) -> bool:
+        """Whether two free-running clocks would slip this often. If not, something added or lost the frames."""
+        expected = len(card.times_s) * (1 - card.period_s / (self.source.period_s * (1 + drift)))
+        if self.slips == 0:
+            return abs(expected) < 0.85
+        return 0.3 <= expected / self.slips <= 1.15 + 1.2 / abs(self.slips)
+
+
+def has_neighbouring_rate(clock: FrameClock) -> bool:
+    """Whether the source could be 0.1 % faster or slower than the stamps say, as 59.94 is to 60."""
+    return bool((np.abs(np.abs(_SOURCE_RATES_HZ * clock.period_s - 1) - 0.001) < 0.0004).any())
+
+
+def from_repeats(card: FrameClock, repeats: Flags) -> Iterator[Cadence]:
+    yield from _cadences(card, repeats.astype(int))
+
+
+def from_novelty(card: FrameClock, novelty: Floats) -> Iterator[Cadence]:
+    """Likeliest first."""
+    novelty = np.concatenate([novelty[1:2], novelty[1:]])
+    before, after = _neighbours(novelty, 3)
+    moving = np.minimum(before.max(axis=1), after.max(axis=1))
+    evident = (novelty < 0.2 * moving) & (moving > _LEAST_MOTION)
+    tried: list[Ints] = []
+    for slips in (novelty == 0, _filled_in(evident, novelty), _skips(novelty)):
+        slips = np.concatenate([[0], slips[1:]])
+        if not any(np.array_equal(slips, earlier) for earlier in tried):
+            tried.append(slips)
+            yield from _cadences(card, slips)
+
+
+def _neighbours(values: Floats, reach: int) -> tuple[Floats, Floats]:
+    windows = sliding_window_view(np.pad(values, reach, "reflect"), 2 * reach + 1)
+    return windows[:, :reach], windows[:, reach + 1 :]
+
+
+def _cadences(card: FrameClock, slips: Ints) -> Iterator[Cadence]:
+    ticks = np.round((card.times_s - card.times_s[0]) / card.period_s)
+    pictures = ticks - np.cumsum(slips)
+    if pictures[-1] < ticks[-1] / 5:
+        return
+    slope, intercept = np.polyfit(ticks, pictures, 1)
+    if np.ptp(pictures - slope * ticks - intercept) > 1.1:
+        return  # Two steady clocks never stray further than a picture.
+    rate_hz = slope / card.period_s
+    mismatch = np.abs(_SOURCE_RATES_HZ / rate_hz - 1)
+    for index in np.argsort(mismatch):
+        is_the_card = not slips.any() and mismatch[index] < 0.0004
+        if mismatch[index] < 0.0013 + 1.5 / pictures[-1] and not is_the_card:
+            period_s = float(1 / _SOURCE_RATES_HZ[index])
+            yield Cadence(FrameClock(card.times_s[0] + pictures * period_s, period_s), int(slips.sum()))
+
+
+def _filled_in(evident: Flags, novelty: Floats) -> Flags:
+    """Adds the repeats that a steady cadence requires but a keyframe or a still moment hid."""
+    frames = np.flatnonzero(evident)
+    if len(frames) < 3 or (spacing := float(np.median(np.diff(frames)))) < 3:
+        return evident
+    filled = evident.copy()
+    filled[np.arange(frames[0], 0, -int(spacing))] = filled[frames[-1] :: int(spacing)] = True
+    for earlier, later in zip(frames[:-1], frames[1:], strict=True):
+        missing = round((later - earlier) / spacing) - 1
+        if missing > 0 and (later - earlier) % spacing == 0:
+            filled[earlier : later : int(spacing)] = True
+        elif missing == 1:
+            middle = (earlier + later) // 2
+            filled[middle + int(novelty[middle + 1] < novelty[middle])] = True
+    return filled
+
+
+def _skips(novelty: Floats) -> Ints:
+    """Frames with twice their neighbours' motion, if exactly one evenly spaced set of them spans the clip."""
+    around = np.concatenate(_neighbours(novelty, 2), axis=1)
+    jumps = np.flatnonzero((novelty > 1.45 * around.max(axis=1)) & (around.min(axis=1) > _LEAST_MOTION))
+    shortest, longest = _SLIP_FRAMES
+    series = []
+    for first in jumps[jumps < longest]:
+        seconds = jumps[(jumps >= first + shortest) & (jumps <= first + longest)]
+        series += [_series(jumps, first, second, len(novelty)) for second in seconds if second - first > first]
+    series = [one for one in series if one]
+    if not series:
+        series = [[first] for first in jumps if max(first, len(novelty) - first) < longest]
+    slips = np.zeros(len(novelty), int)
+    if len(series) == 1:
+        slips[series[0]] = -1
+    return slips
+
+
+def _series(jumps: Ints, first: int, second: int, frame_count: int) -> list[int]:
+    series = [first, second]
+    while (due := series[-1] + second - first) < frame_count - 2:
+        near = jumps[np.abs(jumps - due) <= 2]
+        if not len(near):
+            return []
+        series.append(near[0])
+    return series

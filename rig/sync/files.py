@@ -1,0 +1,48 @@
+"""The files that `rig sync` writes."""
+
+import json
+from pathlib import Path
+
+from rig.errors import InputError
+from rig.sync.engine import TakeSync
+from rig.sync.verdict import ClipSync
+
+
+def summary_of(take: TakeSync) -> dict[str, object]:
+    return {
+        "schema_version": 1,
+        "verdict": take.verdict,
+        "clips": [
+            {
+                "file": clip.path.name,
+                "verdict": clip.verdict,
+                "reason": clip.reason,
+                "offset_s": clip.offset_s,
+                "drift_ppm": clip.drift_ppm,
+                "error_bound_s": clip.error_bound_s,
+            }
+            for clip in take.clips
+        ],
+    }
+
+
+def write_results(take: TakeSync, folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for clip in take.clips:
+            (folder / f"{clip.path.stem}_frames.csv").write_bytes(frames_csv(clip))
+        (folder / "sync.json").write_text(json.dumps(summary_of(take), indent=2) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written: {error.strerror}. Choose another folder.") from error
+
+
+def frames_csv(clip: ClipSync, extra: dict[str, list[str]] | None = None) -> bytes:
+    """`time_s` and `repeat` are empty where no times could be given."""
+    count = len(clip.pts_s)
+    columns = {
+        "frame": list(map(str, range(count))),
+        "pts_s": [f"{pts_s:.6f}" for pts_s in clip.pts_s.tolist()],
+        "time_s": [""] * count if clip.time_s is None else [f"{time_s:.6f}" for time_s in clip.time_s.tolist()],
+        "repeat": [""] * count if clip.repeats is None else ["01"[flag] for flag in clip.repeats.tolist()],
+    } | (extra or {})
+    return "\n".join([",".join(columns), *map(",".join, zip(*columns.values(), strict=True)), ""]).encode()

@@ -1,0 +1,108 @@
+"""Decoded stretches of a clip, shrunk to a size that can be searched."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
+
+import cv2
+import numpy as np
+
+from rig.arrays import Floats, Pixels
+from rig.errors import MediaError
+from rig.media.clip import Clip, Picture
+
+_CELLS_PER_PICTURE = 320 * 240
+MAX_FILM_FRAMES = 900
+# Codec and sensor noise stay below this many grey levels in a cell.
+_NOISE_LEVELS = 4
+
+
+@dataclass(frozen=True)
+class Film:
+    """Y, U and V cells of consecutive frames. A chroma cell covers two luma cells each way."""
+
+    frames: range
+    planes: list[Pixels]
+    cell_px: float
+
+    @cached_property
+    def luma_activity(self) -> Floats:
+        return activity(self.planes[0])
+
+    @cached_property
+    def pooled(self) -> "Film":
+        """Larger cells, for a light that is wide and faint or does not keep still."""
+        rows, columns = (max(1, side // 4) for side in self.planes[1].shape[1:])
+        sizes = [(2 * columns, 2 * rows), (columns, rows), (columns, rows)]
+        planes = [
+            np.array([cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in plane], np.uint8)
+            for plane, size in zip(self.planes, sizes, strict=True)
+        ]
+        return Film(self.frames, planes, self.cell_px * self.planes[1].shape[2] / columns)
+
+
+class FilmReader:
+    """Decodes each frame once as long as requests move forward. A film is valid until the next request."""
+
+    def __init__(self, clip: Clip) -> None:
+        self.clip = clip
+        self._cell_px = max(1, round((clip.width * clip.height / _CELLS_PER_PICTURE) ** 0.5))
+        rows, columns = (max(1, side // (2 * self._cell_px)) for side in (clip.height, clip.width))
+        shapes = [(2 * rows, 2 * columns), (rows, columns), (rows, columns)]
+        # Pages that are never written cost no memory.
+        self._planes = [np.empty((MAX_FILM_FRAMES, *shape), np.uint8) for shape in shapes]
+        self._held = range(0)
+        self._pictures: Iterator[tuple[int, Picture]] = iter(())
+        # How much each picture differs from the one before it; NaN until both were decoded.
+        self.novelty = np.full(len(clip), np.nan)
+
+    def read(self, frames: range) -> Film:
+        frames = frames[:MAX_FILM_FRAMES]
+        if frames.start not in self._held:
+            self.close()
+            self._pictures = self.clip.pictures(frames.start)
+            self._held = range(frames.start, frames.start)
+        elif frames.start > self._held.start:
+            kept = range(frames.start, self._held.stop)
+            for plane in self._planes:
+                for slot in range(len(kept)):
+                    plane[slot] = plane[slot + kept.start - self._held.start]
+            self._held = kept
+        for number in range(self._held.stop, frames.stop):
+            self._decode(number, number - frames.start)
+            self._held = range(frames.start, number + 1)
+        return Film(frames, [plane[: len(frames)] for plane in self._planes], self._cell_px)
+
+    def whole_novelty(self) -> Floats:
+        while len(missing := np.flatnonzero(np.isnan(self.novelty[1:]))):
+            self.read(range(missing[0], min(missing[0] + 128, len(self.clip))))
+        return self.novelty
+
+    def close(self) -> None:
+        if isinstance(self._pictures, Generator):
+            self._pictures.close()
+
+    def _decode(self, number: int, slot: int) -> None:
+        decoded = next(self._pictures, None)
+        if decoded is None or decoded[0] != number:
+            raise MediaError(f"{self.clip.path.name} is unreadable at frame {number}. Copy the file again.")
+        for source, plane in zip(decoded[1].planes(), self._planes, strict=True):
+            rows, columns = plane.shape[1:]
+            # Cropping to whole cells keeps OpenCV on its fast path.
+            down, across = (max(1, have // want) for have, want in zip(source.shape, (rows, columns), strict=True))
+            whole_cells = source[: rows * down, : columns * across]
+            cv2.resize(whole_cells, (columns, rows), plane[slot], interpolation=cv2.INTER_AREA)
+        if slot:
+            change = cv2.absdiff(self._planes[0][slot], self._planes[0][slot - 1])
+            noise = cv2.sumElems(change)[0]
+            motion = cv2.sumElems(cv2.threshold(change, _NOISE_LEVELS, 0, cv2.THRESH_TOZERO)[1])[0]
+            self.novelty[number] = (motion + 0.02 * noise) / change.size
+
+
+def activity(plane: Pixels) -> Floats:
+    """Each cell's summed change from frame to frame, with large steps capped so that steady blinking wins."""
+    total = np.zeros(plane.shape[1:], np.uint16)
+    for before, after in zip(plane[:-1], plane[1:], strict=True):
+        total += cast(Pixels, cv2.threshold(cv2.absdiff(after, before), 24, 0, cv2.THRESH_TRUNC)[1])
+    return total.astype(np.float32)

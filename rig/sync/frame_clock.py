@@ -1,0 +1,81 @@
+"""When each frame was exposed by the clip's own clock, up to an offset and a drift."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rig.arrays import Flags, Floats
+from rig.errors import MediaError
+from rig.media.clip import Clip
+
+_FEWEST_FRAMES = 16
+_WANDER_KNOT_S = 120.0
+
+
+@dataclass(frozen=True)
+class FrameClock:
+    times_s: Floats
+    period_s: float
+    # How far a single frame may be from `times_s`, and the whole clock's rate from the recorder's.
+    frame_error_s: float = 0.0
+    rate_error: float = 0.0
+
+    @property
+    def repeats(self) -> Flags:
+        return np.diff(self.times_s, prepend=-np.inf) == 0
+
+    def frames_between(self, start_s: float, end_s: float) -> range:
+        return range(*np.searchsorted(self.times_s, [start_s, end_s]))
+
+
+def clocks_of(clip: Clip) -> list[FrameClock]:
+    """The steady clock if there is one, and the stamps themselves unless they are only that clock rounded."""
+    pts_s, tick_s = clip.pts_s, float(clip.time_base)
+    if np.count_nonzero(np.diff(pts_s)) < _FEWEST_FRAMES:
+        raise MediaError(f"The clip ends early: {clip.path.name} has only {len(clip)} frames. Check the camera.")
+    stamped, steady = _as_stamped(pts_s, tick_s), _regular(pts_s)
+    if steady is None:
+        return [stamped]
+    rounding_s = max(1.5 * stamped.frame_error_s, 1e-4)
+    return [steady] if np.abs(steady.times_s - pts_s).max() <= rounding_s else [steady, stamped]
+
+
+def _as_stamped(pts_s: Floats, tick_s: float) -> FrameClock:
+    """Takes the timestamps at their word, as a variable frame rate requires."""
+    steps_s = np.diff(pts_s)
+    period_s = float(np.median(steps_s[steps_s > 0]))
+    return FrameClock(pts_s, period_s, frame_error_s=tick_s / 2 if tick_s < period_s / 2 else 0.0)
+
+
+def _regular(pts_s: Floats) -> FrameClock | None:
+    """The steady clock behind rounded or jittered timestamps with gaps, or None if there is none."""
+    elapsed_s = pts_s - pts_s[0]
+    steps_s = np.diff(elapsed_s)
+    typical_s = np.median(steps_s)
+    ordinary = np.abs(steps_s - typical_s) < 0.5 * typical_s
+    if not ordinary.any():
+        return None
+    period_s = float(steps_s[ordinary].mean())
+    # The phase of each frame's neighbourhood follows the lattice even where one stamp is far off.
+    turns = np.exp(2j * np.pi * elapsed_s / period_s)
+    phase = np.unwrap(np.angle(np.convolve(turns, np.ones(15), "same"))) / (2 * np.pi)
+    ticks = np.round(elapsed_s / period_s - phase)
+    if (np.diff(ticks) < 1).any():
+        return None
+    period_s, start_s = np.polyfit(ticks, elapsed_s, 1)
+    times_s = start_s + period_s * ticks
+    times_s += _wander(times_s, elapsed_s - times_s)
+    scatter_s = elapsed_s - times_s
+    if np.abs(scatter_s).max() > 0.5 * period_s:
+        return None
+    rate_error = 4 * scatter_s.std() / (times_s.std() * np.sqrt(len(times_s)))
+    return FrameClock(times_s + pts_s[0], float(period_s), rate_error=float(rate_error))
+
+
+def _wander(times_s: Floats, scatter_s: Floats) -> Floats:
+    """Over many minutes a host's clock is slewed against the camera's; its stamps show by how much."""
+    pieces = int(times_s[-1] / _WANDER_KNOT_S)
+    if pieces < 3:
+        return np.zeros_like(times_s)
+    knots_s = [piece.mean() for piece in np.array_split(times_s, pieces)]
+    return np.interp(times_s, knots_s, [piece.mean() for piece in np.array_split(scatter_s, pieces)])

@@ -1,0 +1,129 @@
+"""Changes of light in a clip, found with no log to say when they happened."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import cv2
+import numpy as np
+
+from rig.arrays import Floats, Ints
+from rig.sync.film import Film, FilmReader
+from rig.sync.flashes import Edges
+from rig.sync.frame_clock import FrameClock
+from rig.sync.search import PATCH_RADIUS_CELLS, Patch, patch_around
+
+_WINDOW_FRAMES = 128
+_OVERLAP_FRAMES = 8
+_BLOCK_CELLS = 8
+_SLOWEST_EDGE_S = 0.3
+_LEAST_STEP_LEVELS = 10
+
+
+@dataclass(frozen=True)
+class Light:
+    """`position_px` is None for a light that changes the whole picture."""
+
+    edges: Edges
+    position_px: tuple[float, float] | None
+
+
+def find_lights(reader: FilmReader, clock: FrameClock) -> list[Light]:
+    frame_count = len(reader.clip)
+    overall = np.empty(frame_count)
+    places: dict[tuple[float, float], list[tuple[float, bool]]] = {}
+    for start in range(0, frame_count, _WINDOW_FRAMES):
+        frames = range(max(0, start - _OVERLAP_FRAMES), min(frame_count, start + _WINDOW_FRAMES + _OVERLAP_FRAMES))
+        film = reader.read(frames)
+        overall[frames.start : frames.stop] = [cv2.mean(image)[0] for image in film.planes[0]]
+        own_s = clock.times_s[[start, min(start + _WINDOW_FRAMES, frame_count - 1)]]
+        for patch in _changing_patches(film):
+            edges = _edges_in_patch(patch, clock)
+            edges = edges[(edges.times_s >= own_s[0]) & (edges.times_s < own_s[1])]
+            if len(edges):
+                reach_px = 2 * PATCH_RADIUS_CELLS * film.cell_px
+                near = (place for place in places if np.hypot(*np.subtract(place, patch.position_px)) < reach_px)
+                places.setdefault(next(near, patch.position_px), []).extend(zip(edges.times_s, edges.rising, strict=True))
+
+    # A jump of the mean that stands far out of its usual changes is a lamp or a flash.
+    least_step = max(2.0, 12 * float(np.percentile(np.abs(np.diff(overall)), 60)))
+    room = _edges(overall, clock.times_s, least_step)[0]
+    lights = [Light(room, None)] if len(room) else []
+    for position_px, found in places.items():
+        times_s, rising = map(np.array, zip(*sorted(found), strict=True))
+        edges = Edges(times_s, rising)
+        edges = edges[np.diff(times_s, prepend=-np.inf) > clock.period_s / 4]
+        edges = edges[np.abs(edges.offsets_to(room)) > clock.period_s]
+        if len(edges):
+            lights.append(Light(edges, position_px))
+    return lights
+
+
+def blinks_irregularly(patch: Patch, clock: FrameClock) -> bool:
+    """Whether the patch shows a coded burst, as against a lamp that blinks steadily or no light at all."""
+    edges = _edges_in_patch(patch, clock)
+    if len(edges) < 20:
+        return False
+    cycles = np.arange(len(edges))
+    beat = np.column_stack([np.ones(len(edges)), cycles, edges.rising])
+    off_beat_s = edges.times_s - beat @ np.linalg.lstsq(beat, edges.times_s)[0]
+    return bool(np.ptp(off_beat_s) > 1.2 * clock.period_s)
+
+
+def _changing_patches(film: Film) -> Iterator[Patch]:
+    """Around the busiest cells, and around those that change abruptly while all near them is still."""
+    luma = film.planes[0]
+    if len(luma) < 8:
+        return
+    yield from (patch_around(film, *cell) for cell in islice(_peaks(film.luma_activity), 10))
+
+    block = np.ones((_BLOCK_CELLS, _BLOCK_CELLS), np.uint8)
+    middle = slice(_BLOCK_CELLS // 2, None, _BLOCK_CELLS)
+    change = np.array([cv2.dilate(cv2.absdiff(*pair), block)[middle, middle] for pair in zip(luma[1:], luma, strict=False)])
+    nearby = np.pad([cv2.dilate(image, np.ones((3, 3), np.uint8)) for image in change], ((3, 3), (0, 0), (0, 0)))
+    stir = np.maximum.reduce([nearby[shift : shift + len(change)] for shift in (0, 1, 5, 6)])
+    abrupt = np.where((change // 4 > stir) & (change > 2 * _LEAST_STEP_LEVELS), change, 0)
+    for row, column in islice(_peaks(abrupt.max(axis=0).astype(np.float32), reach=2), 4):
+        frame = int(abrupt[:, row, column].argmax())
+        top, left = row * _BLOCK_CELLS, column * _BLOCK_CELLS
+        before, after = luma[frame : frame + 2, top : top + _BLOCK_CELLS, left : left + _BLOCK_CELLS]
+        x, y = cv2.minMaxLoc(cv2.absdiff(after, before))[3]
+        yield patch_around(film, top + y, left + x)
+
+
+def _peaks(image: Floats, reach: int = 2 * PATCH_RADIUS_CELLS) -> Iterator[tuple[int, int]]:
+    image = image.copy()
+    while image.max() > 0:
+        row, column = (int(index) for index in np.unravel_index(image.argmax(), image.shape))
+        yield row, column
+        image[max(0, row - reach) : row + reach + 1, max(0, column - reach) : column + reach + 1] = 0
+
+
+def _edges_in_patch(patch: Patch, clock: FrameClock) -> Edges:
+    luma = patch.cells[:, : patch.luma_cells]
+    steps = np.diff(luma, axis=0)
+    busyness = np.minimum(np.abs(steps), 24).sum(axis=0)
+    likeness = steps[:, busyness.argmax()] @ steps
+    brightness = luma[:, likeness >= 0.5 * likeness.max()].mean(axis=1)
+    edges, frames = _edges(brightness, clock.times_s[patch.frames.start : patch.frames.stop], _LEAST_STEP_LEVELS)
+    # A light changes all its cells in step. A moving edge reaches them one after another.
+    in_step = np.zeros(len(edges), bool)
+    for number, frame in enumerate(frames):
+        around = slice(max(0, frame - 3), frame + 4)
+        own, cells = np.diff(brightness)[around], steps[around]
+        in_step[number] = ((own @ cells) ** 2).sum() > 0.6 * (own @ own) * (cells**2).sum()
+    return edges[in_step]
+
+
+def _edges(brightness: Floats, times_s: Floats, least_step: float) -> tuple[Edges, Ints]:
+    """Each quick rise or fall, timed by its centre of mass in linear light, and the frame before it."""
+    steps = np.diff(brightness)
+    direction = np.sign(steps) * (np.abs(steps) > max(0.2 * least_step, 0.04 * np.abs(steps).max()))
+    starts = np.flatnonzero(np.diff(direction, prepend=np.nan))
+    stops = np.append(starts[1:], len(steps))
+    sizes = np.abs(brightness[stops] - brightness[starts]) * (direction[starts] != 0)
+    sizes *= times_s[stops] - times_s[starts] < _SLOWEST_EDGE_S
+    kept = sizes >= max(least_step, 0.3 * sizes.max())
+    light = np.diff(np.maximum(brightness, 1) ** 2.2)
+    moments = np.add.reduceat(light * (times_s[1:] + times_s[:-1]) / 2, starts)[kept]
+    return Edges(moments / np.add.reduceat(light, starts)[kept], direction[starts][kept] > 0), starts[kept]

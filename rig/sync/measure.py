@@ -1,0 +1,196 @@
+"""Measuring one clip against a flash log: which clock explains it, and what stays in doubt."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from rig.arrays import Flags
+from rig.errors import MediaError
+from rig.media.clip import Clip
+from rig.sync import cadence
+from rig.sync.evidence import ASSUMED_DRIFT, Anchor, Doubt, Evidence, Glimpse, count_of_frames, steps_between
+from rig.sync.film import FilmReader
+from rig.sync.fit import Fit, common_span, drift_within, refine_together, response
+from rig.sync.flashes import Edges, FlashLog
+from rig.sync.frame_clock import FrameClock, clocks_of
+from rig.sync.survey import Sighting, Survey
+
+NOT_SEEN = "LED not seen. Check that an LED is in view, lit and not covered."
+ANOTHER_TAKE = "The LED flashes a different code: this is a clip of another take. Check which file was copied."
+AMBIGUOUS = "Pattern ambiguous: the flashes seen fit more than one offset. Use a longer, irregular pattern."
+# Half of the 0.1 % between 59.94 and 60 fps.
+_OTHER_RATE = 500e-6
+
+
+def measure_clip(
+    path: Path, log: FlashLog, lag_hint_s: float | None = None, known_repeats: Flags | None = None
+) -> Evidence:
+    """`lag_hint_s` is roughly log time minus timestamp; it only saves time. Never raises for a bad clip."""
+    try:
+        clip = Clip.open(path)
+        if not log.bursts:
+            return Evidence(path, clip.pts_s, failure=AMBIGUOUS)
+        with closing(FilmReader(clip)) as reader:
+            return _best_reading(reader, log, lag_hint_s, known_repeats).evidence(clip)
+    except MediaError as error:
+        return Evidence(path, failure=str(error))
+
+
+class _Reading:
+    """A survey with its bursts fitted together."""
+
+    def __init__(self, reader: FilmReader, log: FlashLog, clock: FrameClock, lag_hint_s: float | None) -> None:
+        self._survey = survey = Survey(reader, log, clock, lag_hint_s)
+        self._log, self._height_px = log, reader.clip.height
+        self.clock, self.sightings = clock, survey.sightings
+        self.fits = [sighting.fit for sighting in survey.sightings]
+        self.is_clean = bool(self.fits) and all(fit.is_clean for fit in self.fits)
+        self.inner_drift, self.inner_drift_error = drift_within(self.fits, log)
+        self.doubts: list[Doubt] = []
+        self.error_s = 0.0
+        if self.is_clean:
+            drift = self.drift if abs(self.drift) < 2 * ASSUMED_DRIFT else 0.0
+            self.fits = refine_together(self.fits, log, clock.frame_error_s, drift)
+
+    @property
+    def lag_s(self) -> float | None:
+        return self.fits[0].lag_s if self.fits else None
+
+    @property
+    def drift(self) -> float:
+        if len(self.fits) < 2:
+            return 0.0
+        first, last = self.fits[0], self.fits[-1]
+        return (last.lag_s - first.lag_s) / float(last.trace.times_s.mean() - first.trace.times_s.mean())
+
+    @property
+    def misfit(self) -> float:
+        return float(np.mean([fit.misfit for fit in self.fits])) if self.fits else np.inf
+
+    @property
+    def runs_at_another_rate(self) -> bool:
+        return abs(self.inner_drift) > max(_OTHER_RATE, 4 * self.inner_drift_error)
+
+    @property
+    def is_consistent(self) -> bool:
+        return (
+            self.is_clean
+            and not self.runs_at_another_rate
+            and all(
+                0 in step.lost_frame_counts(self.clock.period_s, 0, ASSUMED_DRIFT + self.clock.rate_error)
+                for step in steps_between(self._anchors())
+            )
+        )
+
+    @property
+    def rank(self) -> tuple[bool, int, float]:
+        return self.is_consistent, sum(fit.is_clean for fit in self.fits), -self.misfit
+
+    def evidence(self, clip: Clip) -> Evidence:
+        if not self.sightings:
+            return Evidence(clip.path, clip.pts_s, failure=ANOTHER_TAKE if self._survey.saw_another_code else NOT_SEEN)
+        seen = Edges(
+            np.concatenate([sighting.seen.times_s for sighting in self.sightings]),
+            np.concatenate([sighting.seen.rising for sighting in self.sightings]),
+        )
+        # A frame at most, and less where exposures are long enough to time each edge.
+        blind_s = min(self.clock.period_s - min(fit.exposure_s for fit in self.fits), 0.008)
+        if seen.fits_elsewhere_in(self._log, max(0.002, blind_s)):
+            return Evidence(clip.path, clip.pts_s, failure=AMBIGUOUS)
+        glimpses = [self._glimpse(*pair) for pair in zip(self.sightings, self.fits, strict=True)]
+        doubts = [*self._unseen_bursts(), *self._irregularities(), *self.doubts]
+        return Evidence(clip.path, clip.pts_s, self.clock, self._anchors(), doubts, glimpses)
+
+    def _anchors(self) -> list[Anchor]:
+        """On the frame clock: the ends of exposures, less half the mean exposure."""
+        if not self.fits:
+            return []
+        exposures_s = np.array([fit.exposure_s for fit in self.fits])
+        shutter_changed = common_span([fit.exposure_span_s for fit in self.fits]) is None
+        rows_px = [sighting.position_px[1] for sighting in self.sightings]
+        # A rolling shutter reads an LED that has moved up or down at another moment of the frame.
+        readout_s = self.clock.period_s * max(0.0, np.ptp(rows_px) / self._height_px - 0.02)
+        moved_s = min(readout_s, np.ptp([fit.lag_s for fit in self.fits]))
+        anchors = []
+        for fit in self.fits:
+            shift_s = (fit.exposure_s - exposures_s.mean()) / 2
+            error_s = fit.lag_error_s + moved_s + self.error_s
+            if shutter_changed:
+                error_s += max(np.ptp(other.exposure_span_s) for other in self.fits) / 4
+            else:
+                error_s, shift_s = error_s + abs(shift_s), 0.0
+            anchors.append(Anchor(float(fit.trace.times_s.mean()), fit.lag_s + shift_s, fit.lag_sd_s, error_s))
+        return anchors
+
+    def _unseen_bursts(self) -> Iterator[Doubt]:
+        period_s, (start_s, end_s) = self.clock.period_s, self.clock.times_s[[0, -1]]
+        if self.sightings[0].burst_number > 0:
+            if self._log.bursts[0].end_s - self.fits[0].lag_s < start_s + 1:
+                yield Doubt("The clip starts late, after the opening burst. Check the camera.", period_s)
+            else:
+                yield Doubt("Opening burst hidden. Keep hands and instruments clear of the LED.", period_s)
+        if self.sightings[-1].burst_number < len(self._log.bursts) - 1:
+            early_s = self._log.bursts[-1].end_s - self.fits[-1].lag_s - end_s
+            if early_s > 0:
+                reason = f"The clip ends early, {early_s:.1f} s before the last flash. Check battery and card."
+                yield Doubt(reason, period_s)
+            else:
+                yield Doubt("Closing burst hidden. Keep hands and instruments clear of the LED.", period_s)
+
+    def _irregularities(self) -> Iterator[Doubt]:
+        if not self.is_clean:
+            reason = "Frames were lost or repeated during a burst. Record at the source's own frame rate."
+            yield Doubt(reason, 3 * self.clock.period_s)
+        elif self.runs_at_another_rate:
+            reason = "Pictures were repeated or skipped at places unknown. Record at the source's own frame rate."
+            yield Doubt(reason, self.clock.period_s)
+
+    def _glimpse(self, sighting: Sighting, fit: Fit) -> Glimpse:
+        trace = fit.trace
+        times_s = trace.times_s + fit.lag_s
+        expected = response(self._log.lit_share(times_s, fit.exposure_s), fit.bend)
+        lit_frames = trace.frames[expected >= 0.99 * expected.max()]
+        return Glimpse(int(lit_frames[len(lit_frames) // 2]), sighting.position_px, times_s, trace.brightness, expected)
+
+
+def _best_reading(
+    reader: FilmReader, log: FlashLog, lag_hint_s: float | None, known_repeats: Flags | None
+) -> _Reading:
+    card, *others = clocks_of(reader.clip)
+    if known_repeats is not None and known_repeats.any() and len(known_repeats) == len(reader.clip):
+        for guess in cadence.from_repeats(card, known_repeats):
+            if (reading := _Reading(reader, log, guess.source, lag_hint_s)).is_consistent:
+                return reading
+
+    best = _Reading(reader, log, card, lag_hint_s)
+    lag_hint_s = best.lag_s if best.fits else lag_hint_s
+    for clock in others:
+        best, rival = sorted([best, _Reading(reader, log, clock, lag_hint_s)], key=lambda one: one.rank)[::-1]
+        if rival.is_consistent and rival.misfit < 1.5 * best.misfit:
+            best.error_s = float(np.abs(best.clock.times_s - rival.clock.times_s).max())
+    if best.is_consistent and not _may_hide_slips(best):
+        return best
+
+    for guess in cadence.from_novelty(card, reader.whole_novelty()):
+        if not best.fits and abs(guess.slips) < 0.01 * len(reader.clip):
+            continue  # A few slips cannot be why nothing was found.
+        reading = _Reading(reader, log, guess.source, lag_hint_s)
+        if not reading.is_consistent or (best.is_consistent and not guess.slips):
+            continue
+        if guess.explains(card, reading.drift):
+            return reading
+        if guess.slips > 0 and not best.is_consistent:
+            reason = f"{count_of_frames(guess.slips)} added between bursts, as repeated pictures. Check the recorder."
+            reading.doubts.append(Doubt(reason, card.period_s))
+            best = reading
+    return best
+
+
+def _may_hide_slips(reading: _Reading) -> bool:
+    """Slips can cancel a 0.1 % difference in rate between bursts. Only the drift inside them rules that out."""
+    span_s = float(np.ptp([fit.trace.times_s.mean() for fit in reading.fits]))
+    could_pass = 0 < 2 * ASSUMED_DRIFT * span_s < 2 * reading.clock.period_s
+    unsure = abs(reading.inner_drift) + 2.5 * reading.inner_drift_error > 2 * _OTHER_RATE
+    return could_pass and unsure and cadence.has_neighbouring_rate(reading.clock)

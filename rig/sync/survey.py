@@ -1,0 +1,170 @@
+"""Looking through one clip for the bursts of a log, decoding as little as will do."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from rig.sync.film import MAX_FILM_FRAMES, Film, FilmReader
+from rig.sync.fit import Fit, fit_burst
+from rig.sync.flashes import Edges, FlashLog
+from rig.sync.frame_clock import FrameClock
+from rig.sync.lights import blinks_irregularly
+from rig.sync.search import Patch, Pattern, patch_around, spots
+from rig.sync.trace import trace_of
+from rig.sync.tracking import tracked_patch
+
+# Recordings usually start and stop within this of their bursts.
+_USUAL_LEAD_S = 6.0
+_WORTH_A_LOOK = 0.45
+_ASSUMED_DRIFT = 150e-6
+
+
+@dataclass(frozen=True)
+class Sighting:
+    burst_number: int
+    position_px: tuple[float, float]
+    fit: Fit
+    seen: Edges
+    share_seen: float
+
+    @property
+    def is_plain(self) -> bool:
+        """So good that no other place in the picture is worth trying."""
+        return self.fit.is_clean and self.share_seen > 0.7 and self.fit.misfit < 0.03
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return self.fit.is_clean, -self.fit.lag_error_s if self.fit.is_clean else self.fit.trace.score
+
+
+class Survey:
+    """The sightings that one clock gives."""
+
+    def __init__(self, reader: FilmReader, log: FlashLog, clock: FrameClock, lag_hint_s: float | None) -> None:
+        self.clock = clock
+        self.saw_another_code = False
+        self._reader, self._log = reader, log
+        first = None
+        if lag_hint_s is not None:
+            near_hint = (self._sight(number, lag_hint_s, 1.0) for number in self._outer_bursts())
+            first = next(filter(None, near_hint), None)
+        first = first or self._scan()
+        self.sightings = self._follow(first) if first else []
+
+    def _outer_bursts(self) -> list[int]:
+        numbers = list(range(len(self._log.bursts)))
+        return numbers if len(numbers) <= 6 else numbers[:3] + numbers[-3:]
+
+    def _scan(self) -> Sighting | None:
+        start_s, end_s = self.clock.times_s[[0, -1]]
+        last = len(self._log.bursts) - 1
+        closing_s = end_s - _USUAL_LEAD_S - _length_s(self._log.bursts[last])
+        passes = [
+            ([0], start_s, start_s + _USUAL_LEAD_S, False),
+            ([0], start_s, start_s + _USUAL_LEAD_S, True),
+            ([last], max(start_s, closing_s), closing_s + _USUAL_LEAD_S, True),
+            (self._outer_bursts(), start_s, end_s, end_s - start_s < 60),
+        ]
+        for numbers, from_s, until_s, thorough in passes:
+            window_s = max(_length_s(self._log.bursts[number]) for number in numbers) + 0.5
+            window_s = min(window_s, MAX_FILM_FRAMES * self.clock.period_s / 3)
+            for window_start_s in np.arange(from_s, min(until_s, end_s), 0.6 * window_s):
+                frames = self.clock.frames_between(window_start_s, window_start_s + window_s)
+                if len(frames) > 8 and (sighting := self._search_window(frames, numbers, thorough)):
+                    return sighting
+        return None
+
+    def _search_window(self, frames: range, numbers: list[int], thorough: bool) -> Sighting | None:
+        film = self._reader.read(frames)
+        start_s, end_s = self.clock.times_s[[film.frames[0], film.frames[-1]]]
+        leads = []
+        for number in numbers:
+            burst = self._log.bursts[number]
+            middle_s = (burst.start_s + burst.end_s) / 2
+            pattern = Pattern(self._log, burst, self.clock, film.frames, (middle_s - end_s, middle_s - start_s))
+            for level in [film, film.pooled] if thorough else [film]:
+                for spot in islice(spots(level, pattern, thorough), 2 if thorough else 1):
+                    leads.append((spot.score, number, spot.lag_s))
+                    if thorough and not self.saw_another_code:
+                        patch = patch_around(level, spot.row, spot.column)
+                        self.saw_another_code = blinks_irregularly(patch, self.clock)
+        tried: list[float] = []
+        for score, number, lag_s in sorted(leads, reverse=True)[:3]:
+            if score >= _WORTH_A_LOOK and all(abs(lag_s - other_s) > 0.05 for other_s in tried):
+                tried.append(lag_s)
+                if sighting := self._sight(number, lag_s, 2 * self.clock.period_s, expected=False):
+                    return sighting
+        return None
+
+    def _follow(self, first: Sighting) -> list[Sighting]:
+        """Each burst is sought where the nearest one found says it is, then further out."""
+        sightings = [first]
+        for numbers in (range(first.burst_number + 1, len(self._log.bursts)), range(first.burst_number)[::-1]):
+            known = first
+            for number in numbers:
+                distance_s = abs(self._log.bursts[number].start_s - known.seen.start_s)
+                reach_s = 3 * self.clock.period_s + _ASSUMED_DRIFT * distance_s
+                sighting = self._sight(number, known.fit.lag_s, reach_s)
+                if sighting is None or not sighting.fit.is_clean:
+                    further = self._sight(number, known.fit.lag_s, reach_s + 3.0, expected=False)
+                    sighting = max(filter(None, [sighting, further]), key=lambda one: one.rank, default=None)
+                if sighting:
+                    sightings.append(known := sighting)
+        return sorted(sightings, key=lambda sighting: sighting.burst_number)
+
+    def _sight(self, number: int, lag_s: float, reach_s: float, expected: bool = True) -> Sighting | None:
+        """`expected` says that something else points to this lag, so that less proof is needed."""
+        burst = self._log.bursts[number]
+        margin_s = reach_s + self.clock.period_s
+        frames = self.clock.frames_between(burst.start_s - lag_s - margin_s, burst.end_s - lag_s + margin_s)
+        if len(frames) <= 8:
+            return None
+        film = self._reader.read(frames)
+        pattern = Pattern(self._log, burst, self.clock, film.frames, (lag_s - reach_s, lag_s + reach_s))
+        best = None
+        for patch, patch_lag_s in self._candidates(film, pattern, lag_s):
+            sighting = self._fit(number, patch, patch_lag_s)
+            if sighting and _is_convincing(sighting, expected) and (best is None or sighting.rank > best.rank):
+                best = sighting
+                if best.is_plain:
+                    break
+        return best
+
+    def _candidates(self, film: Film, pattern: Pattern, lag_s: float) -> Iterator[tuple[Patch, float]]:
+        """Cheapest first."""
+        best_score = 0.0
+        for pooled, thorough, count in ((False, False, 1), (False, True, 2), (True, True, 1)):
+            level = film.pooled if pooled else film
+            for spot in islice(spots(level, pattern, thorough), count):
+                if spot.score > best_score:
+                    best_score, lag_s = spot.score, spot.lag_s
+                yield patch_around(level, spot.row, spot.column), spot.lag_s
+        if best_score:
+            times_s = self.clock.times_s[film.frames.start : film.frames.stop]
+            lit = self._log.lit_share(times_s + lag_s, self.clock.period_s)
+            if patch := tracked_patch(film, lit, self.clock.period_s):
+                yield patch, lag_s
+
+    def _fit(self, number: int, patch: Patch, lag_s: float) -> Sighting | None:
+        burst = self._log.bursts[number]
+        trace = trace_of(patch, self._log, burst, self.clock, lag_s)
+        if trace is None or trace.score < 0.3:
+            return None
+        fit = fit_burst(trace, self._log, self.clock.period_s, self.clock.frame_error_s)
+        around_s = np.concatenate([[-np.inf], trace.times_s + fit.lag_s, [np.inf]])
+        after = np.searchsorted(around_s, burst.times_s)
+        seen = around_s[after] - around_s[after - 1] < 2.5 * self.clock.period_s
+        return Sighting(number, patch.position_px, fit, burst[seen], float(seen.mean()))
+
+
+def _is_convincing(sighting: Sighting, expected: bool) -> bool:
+    edges = len(sighting.seen)
+    if sighting.fit.is_clean:
+        return edges >= (10 if expected else 16) or sighting.share_seen >= 0.8
+    return edges >= 24 and sighting.fit.trace.score >= (0.65 if expected else 0.75)
+
+
+def _length_s(burst: Edges) -> float:
+    return burst.end_s - burst.start_s

@@ -1,0 +1,95 @@
+"""CSV tables as people and spreadsheets save them."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rig.errors import InputError
+
+MAX_TABLE_BYTES = 64 * 2**20
+_HEADER_WITHIN_LINES = 50
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True)
+class Row:
+    path: Path
+    line: int
+    cells: dict[str, str]
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {self.line}: {problem}")
+
+    def number(self, column: str) -> float:
+        """Accepts a decimal comma. Thousands separators are refused, since they could mean either."""
+        text = self.cells[column]
+        try:
+            value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise self.error(f"{column} is {text!r}. Write a plain number such as 1234.5.")
+        return value
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    try:
+        if path.stat().st_size > max_bytes:
+            raise InputError(f"{path} is larger than {max_bytes // 1024} KiB. Check that it is the right file.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it again with the encoding UTF-8.") from error
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+
+
+def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
+    """The rows below the first line that names all of `columns`, in any order and letter case."""
+    lines = read_text(path, MAX_TABLE_BYTES).split("\n")
+    try:
+        for header_line, line in enumerate(lines[:_HEADER_WITHIN_LINES], start=1):
+            for separator in ",;\t|":
+                names = [_column_name(cell) for cell in next(csv.reader([line], delimiter=separator))]
+                if all(names.count(column) == 1 for column in columns):
+                    return _rows(path, lines, header_line, separator, names, columns)
+    except csv.Error as error:
+        raise InputError(f"{path} is not a CSV table ({error}). Save it again as CSV.") from error
+    raise InputError(f"{path} has no header with the columns {', '.join(columns)}. Add it as the first line.")
+
+
+def _column_name(cell: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", cell.lower()).strip("_")
+
+
+def _rows(
+    path: Path, lines: list[str], header_line: int, separator: str, names: list[str], columns: Sequence[str]
+) -> list[Row]:
+    rows = []
+    reader = csv.reader(lines[header_line:], delimiter=separator, skipinitialspace=True)
+    for raw_cells in reader:
+        cells = [cell.strip() for cell in raw_cells]
+        if not any(cells) or cells[0].startswith("#"):
+            continue
+        named = dict.fromkeys(columns, "") | dict(zip(names, cells, strict=False))
+        row = Row(path, header_line + reader.line_num, named)
+        if any(cells[len(names) :]):
+            raise row.error("more cells than the header has. Use a decimal point, or quote the value.")
+        rows.append(row)
+    return rows
+
+
+def format_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows(rows)
+    return text.getvalue().encode()
+
+
+def as_text_cell(text: str) -> str:
+    """Keeps a spreadsheet from running a user's words as a formula."""
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
