@@ -65,6 +65,7 @@ class Clip:
     height: int
     rate: Fraction
     has_audio: bool
+    has_b_frames: bool
     time_base: Fraction
     pts: Ints
     keyframe_pts: Ints
@@ -84,6 +85,7 @@ class Clip:
                 height=stream.height,
                 rate=Fraction(stream.average_rate or stream.guessed_rate or 0),
                 has_audio=bool(container.streams.audio),
+                has_b_frames=bool(stream.codec_context.has_b_frames),
                 time_base=stream.time_base,
                 pts=pts,
                 keyframe_pts=np.sort(table[table[:, 1] == 1, 0]),

@@ -16,7 +16,7 @@ _SOURCE_RATES_HZ = np.array([15, 20, 24000 / 1001, 24, 25, 30000 / 1001, 30, 48,
 # 60 against 59.94 fps slips once in 1000 frames; two crystals move that by up to a fifth.
 _SLIP_FRAMES = (800, 1260)
 # Less change than this, in grey levels per cell, is no motion to judge by.
-_LEAST_MOTION = 0.02
+_LEAST_MOTION = 0.002
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,13 @@ def from_repeats(card: FrameClock, repeats: Flags) -> Iterator[Cadence]:
     yield from _cadences(card, repeats.astype(int))
 
 
-def from_novelty(card: FrameClock, novelty: Floats) -> Iterator[Cadence]:
+def from_novelty(card: FrameClock, novelty: Floats, motion: Floats) -> Iterator[Cadence]:
     """Likeliest first."""
-    novelty = np.concatenate([novelty[1:2], novelty[1:]])
     before, after = _neighbours(novelty, 3)
     moving = np.minimum(before.max(axis=1), after.max(axis=1))
-    evident = (novelty < 0.2 * moving) & (moving > _LEAST_MOTION)
+    evident = (novelty < 0.15 * moving) & (moving > _LEAST_MOTION)
     tried: list[Ints] = []
-    for slips in (novelty == 0, _filled_in(evident, novelty), _skips(novelty)):
+    for slips in (_filled_in(evident, novelty), _filled_in(novelty == 0, novelty), _skips(motion), 0 * evident):
         slips = np.concatenate([[0], slips[1:]])
         if not any(np.array_equal(slips, earlier) for earlier in tried):
             tried.append(slips)
@@ -83,7 +82,12 @@ def _filled_in(evident: Flags, novelty: Floats) -> Flags:
     frames = np.flatnonzero(evident)
     if len(frames) < 3 or (spacing := float(np.median(np.diff(frames)))) < 3:
         return evident
-    filled = evident.copy()
+    # A still moment can also pass for a repeat. A true one has another a whole cycle away.
+    frames = frames[np.isin(frames - spacing, frames) | np.isin(frames + spacing, frames)] if spacing < 100 else frames
+    if len(frames) < 3:
+        return evident
+    filled = np.zeros_like(evident)
+    filled[frames] = True
     filled[np.arange(frames[0], 0, -int(spacing))] = filled[frames[-1] :: int(spacing)] = True
     for earlier, later in zip(frames[:-1], frames[1:], strict=True):
         missing = round((later - earlier) / spacing) - 1
@@ -95,19 +99,19 @@ def _filled_in(evident: Flags, novelty: Floats) -> Flags:
     return filled
 
 
-def _skips(novelty: Floats) -> Ints:
+def _skips(motion: Floats) -> Ints:
     """Frames with twice their neighbours' motion, if exactly one evenly spaced set of them spans the clip."""
-    around = np.concatenate(_neighbours(novelty, 2), axis=1)
-    jumps = np.flatnonzero((novelty > 1.45 * around.max(axis=1)) & (around.min(axis=1) > _LEAST_MOTION))
+    around = np.concatenate(_neighbours(motion, 2), axis=1)
+    jumps = np.flatnonzero((motion > 1.45 * around.max(axis=1)) & (around.min(axis=1) > _LEAST_MOTION))
     shortest, longest = _SLIP_FRAMES
     series = []
     for first in jumps[jumps < longest]:
         seconds = jumps[(jumps >= first + shortest) & (jumps <= first + longest)]
-        series += [_series(jumps, first, second, len(novelty)) for second in seconds if second - first > first]
+        series += [_series(jumps, first, second, len(motion)) for second in seconds if second - first > first]
     series = [one for one in series if one]
     if not series:
-        series = [[first] for first in jumps if max(first, len(novelty) - first) < longest]
-    slips = np.zeros(len(novelty), int)
+        series = [[first] for first in jumps if max(first, len(motion) - first) < longest]
+    slips = np.zeros(len(motion), int)
     if len(series) == 1:
         slips[series[0]] = -1
     return slips

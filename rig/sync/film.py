@@ -7,6 +7,7 @@ from typing import cast
 
 import cv2
 import numpy as np
+from cv2.typing import MatLike
 
 from rig.arrays import Floats, Pixels
 from rig.errors import MediaError
@@ -16,6 +17,7 @@ _CELLS_PER_PICTURE = 320 * 240
 MAX_FILM_FRAMES = 900
 # Codec and sensor noise stay below this many grey levels in a cell.
 _NOISE_LEVELS = 4
+_NEIGHBOURHOOD = np.ones((5, 5), np.uint8)
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,10 @@ class FilmReader:
         self._pictures: Iterator[tuple[int, Picture]] = iter(())
         # How much each picture differs from the one before it; NaN until both were decoded.
         self.novelty = np.full(len(clip), np.nan)
+        # The part of that next to where the picture changed a frame earlier: things moving, not lights blinking.
+        self.motion = np.full(len(clip), np.nan)
+        self._last_coarse: MatLike | None = None
+        self._stirred: MatLike | None = None
 
     def read(self, frames: range) -> Film:
         frames = frames[:MAX_FILM_FRAMES]
@@ -63,6 +69,7 @@ class FilmReader:
             self.close()
             self._pictures = self.clip.pictures(frames.start)
             self._held = range(frames.start, frames.start)
+            self._last_coarse = self._stirred = None
         elif frames.start > self._held.start:
             kept = range(frames.start, self._held.stop)
             for plane in self._planes:
@@ -74,10 +81,11 @@ class FilmReader:
             self._held = range(frames.start, number + 1)
         return Film(frames, [plane[: len(frames)] for plane in self._planes], self._cell_px)
 
-    def whole_novelty(self) -> Floats:
-        while len(missing := np.flatnonzero(np.isnan(self.novelty[1:]))):
+    def read_rest(self) -> None:
+        """Completes `novelty` and `motion`."""
+        while len(missing := np.flatnonzero(np.isnan(self.motion[2:]))):
             self.read(range(missing[0], min(missing[0] + 128, len(self.clip))))
-        return self.novelty
+        self.novelty[0], self.motion[:2] = self.novelty[1:4].max(), self.motion[2]
 
     def close(self) -> None:
         if isinstance(self._pictures, Generator):
@@ -93,11 +101,19 @@ class FilmReader:
             down, across = (max(1, have // want) for have, want in zip(source.shape, (rows, columns), strict=True))
             whole_cells = source[: rows * down, : columns * across]
             cv2.resize(whole_cells, (columns, rows), plane[slot], interpolation=cv2.INTER_AREA)
-        if slot:
-            change = cv2.absdiff(self._planes[0][slot], self._planes[0][slot - 1])
-            noise = cv2.sumElems(change)[0]
-            motion = cv2.sumElems(cv2.threshold(change, _NOISE_LEVELS, 0, cv2.THRESH_TOZERO)[1])[0]
-            self.novelty[number] = (motion + 0.02 * noise) / change.size
+        self._compare(number, self._planes[0][slot])
+
+    def _compare(self, number: int, luma: Pixels) -> None:
+        """In cells large enough that a codec's noise averages out and motion does not."""
+        coarse = cv2.resize(luma, (-(-luma.shape[1] // 4), -(-luma.shape[0] // 4)), interpolation=cv2.INTER_AREA)
+        if self._last_coarse is not None:
+            change = cv2.absdiff(coarse, self._last_coarse)
+            clear = cv2.threshold(change, _NOISE_LEVELS, 0, cv2.THRESH_TOZERO)[1]
+            self.novelty[number] = cv2.mean(clear)[0] + 0.001 * cv2.mean(change)[0]
+            if self._stirred is not None:
+                self.motion[number] = cv2.mean(cv2.copyTo(clear, self._stirred))[0]
+            self._stirred = cv2.dilate(clear, _NEIGHBOURHOOD)
+        self._last_coarse = coarse
 
 
 def activity(plane: Pixels) -> Floats:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rig.arrays import Floats
+from rig.arrays import Flags, Floats
 from rig.sync.flashes import FlashLog
 from rig.sync.trace import Trace
 
@@ -34,6 +34,7 @@ class Fit:
     lag_span_s: Span
     exposure_s: float
     exposure_span_s: Span
+    longest_exposure_s: float
     bend: float
     bend_span: Span
     residuals: Floats
@@ -43,7 +44,17 @@ class Fit:
     def lag_error_s(self) -> float:
         fence_s = max(self.lag_s - self.lag_span_s[0], self.lag_span_s[1] - self.lag_s)
         # A codec that trails fast changes shifts all edges alike, which scatter cannot reveal.
-        return fence_s + 1e-4 + 0.015 * self.exposure_s
+        return fence_s + 1e-4 + (0.01 + 2 * min(self.misfit, 0.03)) * self.exposure_s
+
+    @property
+    def trailing_s(self) -> float:
+        """How late the LED looks where each frame is predicted from the one before.
+
+        The codec leaves a change unmended while the error is within its dead zone. That same dead zone
+        scatters the partly lit frames, so their scatter measures it. The factor is fitted on generated footage.
+        """
+        partial = self.residuals[_is_partial(self.trace.brightness)]
+        return 0.45 * min(0.04, float(np.sqrt(np.mean(partial**2)))) * self.exposure_s if len(partial) else 0.0
 
     @property
     def misfit(self) -> float:
@@ -53,7 +64,16 @@ class Fit:
     def is_clean(self) -> bool:
         """Whether the footage agrees with the code in every frame, as it does only on the right clock."""
         size = np.abs(self.residuals)
-        return bool(size.max() < 0.55 and (size > 0.3).sum() <= 1 + len(size) // 100 and self.misfit < 0.1)
+        grain = min(self.trace.grain, 0.18)
+        return bool(
+            size.max() < max(0.55, 4.5 * grain)
+            and (size > max(0.3, 3.5 * grain)).sum() <= 1 + len(size) // 100
+            and self.misfit < max(0.1, 1.5 * grain)
+        )
+
+
+def _is_partial(brightness: Floats) -> Flags:
+    return np.abs(brightness - 0.5) < 0.43
 
 
 def response(share: Floats, bend: float | Floats) -> Floats:
@@ -69,6 +89,7 @@ def fit_burst(trace: Trace, log: FlashLog, period_s: float, frame_error_s: float
         lag_span_s=(trace.rough_lag_s - 0.7 * period_s, trace.rough_lag_s + 0.7 * period_s),
         exposure_s=period_s / 2,
         exposure_span_s=(_SHORTEST_EXPOSURE_S, 1.05 * period_s),
+        longest_exposure_s=1.05 * period_s,
         bend=1.0,
         bend_span=_BEND_SPAN,
         residuals=np.zeros(len(trace.frames)),
@@ -89,7 +110,7 @@ def refine_together(fits: list[Fit], log: FlashLog, frame_error_s: float, drift:
         return [_zoom([fit], log, frame_error_s, shape)[0] for fit in fits]
     shared = [replace(fit, exposure_span_s=exposure_span_s, bend_span=bend_span) for fit in fits]
     shared = _zoom(shared, log, frame_error_s, shape)
-    if any(new.misfit > 1.3 * old.misfit + 0.002 for new, old in zip(shared, fits, strict=True)):
+    if any(new.misfit > 1.12 * old.misfit + 0.002 for new, old in zip(shared, fits, strict=True)):
         return fits
     return shared
 
@@ -100,7 +121,7 @@ def drift_within(fits: list[Fit], log: FlashLog) -> tuple[float, float]:
     for fit in fits:
         times_s = fit.trace.times_s + fit.lag_s
         later, earlier = (response(log.lit_share(times_s + nudge_s, fit.exposure_s), fit.bend) for nudge_s in (2e-4, -2e-4))
-        slope = (later - earlier) / 4e-4 / fit.noise * (np.abs(fit.trace.brightness - 0.5) < 0.43)
+        slope = (later - earlier) / 4e-4 / fit.noise * _is_partial(fit.trace.brightness)
         if np.count_nonzero(slope) >= 4:
             lever = slope * (times_s - np.average(times_s, weights=slope**2))
             pull += lever @ (fit.residuals / fit.noise)
@@ -141,10 +162,10 @@ class _Grid:
     def __init__(
         self, fit: Fit, log: FlashLog, frame_error_s: float, lag_count: int, exposures_s: Floats, bends: Floats
     ) -> None:
-        trace = self._trace = fit.trace
+        self._fit, trace = fit, fit.trace
         self._axes = lags_s, _, _ = np.linspace(*fit.lag_span_s, lag_count), exposures_s, bends
         level = np.clip(trace.brightness, 0, 1)
-        self._partial = (level > 0.07) & (level < 0.93)
+        self._partial = _is_partial(level)
         # The truth lies between the nodes, so a steep part of the response cannot be held to any of them.
         steepness = np.expm1(fit.bend)
         slope = (1 + steepness * (1 - level)) ** 2 / (1 + steepness) / fit.exposure_s
@@ -184,13 +205,13 @@ class _Grid:
             spans.append((float(padded[plausible[0]]), float(padded[plausible[-1] + 2])))
         lags_s = self._axes[0]
         variance = weights.sum(axis=(1, 2)) @ (lags_s - means[0]) ** 2 + (lags_s[1] - lags_s[0]) ** 2 / 12
-        return Fit(
-            trace=self._trace,
+        return replace(
+            self._fit,
             lag_s=means[0],
             lag_sd_s=float(np.sqrt(variance)),
             lag_span_s=spans[0],
             exposure_s=means[1],
-            exposure_span_s=(max(spans[1][0], _SHORTEST_EXPOSURE_S), spans[1][1]),
+            exposure_span_s=(max(spans[1][0], _SHORTEST_EXPOSURE_S), min(spans[1][1], self._fit.longest_exposure_s)),
             bend=means[2],
             bend_span=(max(spans[2][0], _BEND_SPAN[0]), min(spans[2][1], _BEND_SPAN[1])),
             residuals=residuals,

@@ -53,7 +53,7 @@ def find_lights(reader: FilmReader, clock: FrameClock) -> list[Light]:
         times_s, rising = map(np.array, zip(*sorted(found), strict=True))
         edges = Edges(times_s, rising)
         edges = edges[np.diff(times_s, prepend=-np.inf) > clock.period_s / 4]
-        edges = edges[np.abs(edges.offsets_to(room)) > clock.period_s]
+        edges = _without_glints(edges[np.abs(edges.offsets_to(room)) > clock.period_s], clock.period_s)
         if len(edges):
             lights.append(Light(edges, position_px))
     return lights
@@ -62,12 +62,18 @@ def find_lights(reader: FilmReader, clock: FrameClock) -> list[Light]:
 def blinks_irregularly(patch: Patch, clock: FrameClock) -> bool:
     """Whether the patch shows a coded burst, as against a lamp that blinks steadily or no light at all."""
     edges = _edges_in_patch(patch, clock)
-    if len(edges) < 20:
+    if len(edges) < 20 or (np.diff(edges.rising) == 0).mean() > 0.1:
         return False
-    cycles = np.arange(len(edges))
-    beat = np.column_stack([np.ones(len(edges)), cycles, edges.rising])
-    off_beat_s = edges.times_s - beat @ np.linalg.lstsq(beat, edges.times_s)[0]
-    return bool(np.ptp(off_beat_s) > 1.2 * clock.period_s)
+    four_cycles_s = edges.times_s[8:] - edges.times_s[:-8]
+    return bool(np.ptp(np.percentile(four_cycles_s, [10, 90])) > 1.1 * clock.period_s)
+
+
+def _without_glints(edges: Edges, period_s: float) -> Edges:
+    """Drops spots that shine for a single frame, unless they are part of a run of flashes."""
+    gaps_s = np.diff(edges.times_s, prepend=-np.inf, append=np.inf)
+    brief = np.minimum(gaps_s[1:], gaps_s[:-1]) < 1.5 * period_s
+    company = np.searchsorted(edges.times_s, edges.times_s + 1) - np.searchsorted(edges.times_s, edges.times_s - 1)
+    return edges[~brief | (company >= 8)]
 
 
 def _changing_patches(film: Film) -> Iterator[Patch]:

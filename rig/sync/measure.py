@@ -20,8 +20,8 @@ from rig.sync.survey import Sighting, Survey
 NOT_SEEN = "LED not seen. Check that an LED is in view, lit and not covered."
 ANOTHER_TAKE = "The LED flashes a different code: this is a clip of another take. Check which file was copied."
 AMBIGUOUS = "Pattern ambiguous: the flashes seen fit more than one offset. Use a longer, irregular pattern."
-# Half of the 0.1 % between 59.94 and 60 fps.
-_OTHER_RATE = 500e-6
+# More than a crystal drifts, and a good part of the 0.1 % between 59.94 and 60 fps.
+_OTHER_RATE = 300e-6
 
 
 def measure_clip(
@@ -33,7 +33,7 @@ def measure_clip(
         if not log.bursts:
             return Evidence(path, clip.pts_s, failure=AMBIGUOUS)
         with closing(FilmReader(clip)) as reader:
-            return _best_reading(reader, log, lag_hint_s, known_repeats).evidence(clip)
+            return _best_reading(reader, log, lag_hint_s, known_repeats).evidence()
     except MediaError as error:
         return Evidence(path, failure=str(error))
 
@@ -43,13 +43,14 @@ class _Reading:
 
     def __init__(self, reader: FilmReader, log: FlashLog, clock: FrameClock, lag_hint_s: float | None) -> None:
         self._survey = survey = Survey(reader, log, clock, lag_hint_s)
-        self._log, self._height_px = log, reader.clip.height
+        self._log, self._clip = log, reader.clip
         self.clock, self.sightings = clock, survey.sightings
         self.fits = [sighting.fit for sighting in survey.sightings]
         self.is_clean = bool(self.fits) and all(fit.is_clean for fit in self.fits)
         self.inner_drift, self.inner_drift_error = drift_within(self.fits, log)
         self.doubts: list[Doubt] = []
         self.error_s = 0.0
+        self.fits_another_rate = abs(self.inner_drift) > max(_OTHER_RATE, 5 * self.inner_drift_error)
         if self.is_clean:
             drift = self.drift if abs(self.drift) < 2 * ASSUMED_DRIFT else 0.0
             self.fits = refine_together(self.fits, log, clock.frame_error_s, drift)
@@ -70,14 +71,10 @@ class _Reading:
         return float(np.mean([fit.misfit for fit in self.fits])) if self.fits else np.inf
 
     @property
-    def runs_at_another_rate(self) -> bool:
-        return abs(self.inner_drift) > max(_OTHER_RATE, 4 * self.inner_drift_error)
-
-    @property
     def is_consistent(self) -> bool:
         return (
             self.is_clean
-            and not self.runs_at_another_rate
+            and not self.fits_another_rate
             and all(
                 0 in step.lost_frame_counts(self.clock.period_s, 0, ASSUMED_DRIFT + self.clock.rate_error)
                 for step in steps_between(self._anchors())
@@ -88,7 +85,8 @@ class _Reading:
     def rank(self) -> tuple[bool, int, float]:
         return self.is_consistent, sum(fit.is_clean for fit in self.fits), -self.misfit
 
-    def evidence(self, clip: Clip) -> Evidence:
+    def evidence(self) -> Evidence:
+        clip = self._clip
         if not self.sightings:
             return Evidence(clip.path, clip.pts_s, failure=ANOTHER_TAKE if self._survey.saw_another_code else NOT_SEEN)
         seen = Edges(
@@ -111,8 +109,9 @@ class _Reading:
         shutter_changed = common_span([fit.exposure_span_s for fit in self.fits]) is None
         rows_px = [sighting.position_px[1] for sighting in self.sightings]
         # A rolling shutter reads an LED that has moved up or down at another moment of the frame.
-        readout_s = self.clock.period_s * max(0.0, np.ptp(rows_px) / self._height_px - 0.02)
+        readout_s = self.clock.period_s * max(0.0, np.ptp(rows_px) / self._clip.height - 0.02)
         moved_s = min(readout_s, np.ptp([fit.lag_s for fit in self.fits]))
+        trails = len(self._clip.keyframe_pts) < len(self._clip) and not self._clip.has_b_frames
         anchors = []
         for fit in self.fits:
             shift_s = (fit.exposure_s - exposures_s.mean()) / 2
@@ -121,7 +120,8 @@ class _Reading:
                 error_s += max(np.ptp(other.exposure_span_s) for other in self.fits) / 4
             else:
                 error_s, shift_s = error_s + abs(shift_s), 0.0
-            anchors.append(Anchor(float(fit.trace.times_s.mean()), fit.lag_s + shift_s, fit.lag_sd_s, error_s))
+            lag_s = fit.lag_s + shift_s + trails * fit.trailing_s
+            anchors.append(Anchor(float(fit.trace.times_s.mean()), lag_s, fit.lag_sd_s, error_s))
         return anchors
 
     def _unseen_bursts(self) -> Iterator[Doubt]:
@@ -143,7 +143,7 @@ class _Reading:
         if not self.is_clean:
             reason = "Frames were lost or repeated during a burst. Record at the source's own frame rate."
             yield Doubt(reason, 3 * self.clock.period_s)
-        elif self.runs_at_another_rate:
+        elif self.fits_another_rate:
             reason = "Pictures were repeated or skipped at places unknown. Record at the source's own frame rate."
             yield Doubt(reason, self.clock.period_s)
 
@@ -173,10 +173,15 @@ def _best_reading(
     if best.is_consistent and not _may_hide_slips(best):
         return best
 
-    for guess in cadence.from_novelty(card, reader.whole_novelty()):
+    reader.read_rest()
+    for guess in cadence.from_novelty(card, reader.novelty, reader.motion):
         if not best.fits and abs(guess.slips) < 0.01 * len(reader.clip):
             continue  # A few slips cannot be why nothing was found.
         reading = _Reading(reader, log, guess.source, lag_hint_s)
+        if len(reading.fits) < len(best.fits) or (best.is_consistent and reading.misfit > 1.1 * best.misfit):
+            continue
+        if reading.misfit < 0.7 * best.misfit and abs(guess.source.period_s / card.period_s - 1) > _OTHER_RATE:
+            best.fits_another_rate = True
         if not reading.is_consistent or (best.is_consistent and not guess.slips):
             continue
         if guess.explains(card, reading.drift):
@@ -192,5 +197,5 @@ def _may_hide_slips(reading: _Reading) -> bool:
     """Slips can cancel a 0.1 % difference in rate between bursts. Only the drift inside them rules that out."""
     span_s = float(np.ptp([fit.trace.times_s.mean() for fit in reading.fits]))
     could_pass = 0 < 2 * ASSUMED_DRIFT * span_s < 2 * reading.clock.period_s
-    unsure = abs(reading.inner_drift) + 2.5 * reading.inner_drift_error > 2 * _OTHER_RATE
+    unsure = abs(reading.inner_drift) + 2.5 * reading.inner_drift_error > 1.5 * _OTHER_RATE
     return could_pass and unsure and cadence.has_neighbouring_rate(reading.clock)

@@ -58,6 +58,19 @@ class Pattern:
         steps /= np.sqrt(np.einsum("fc,fc->c", steps, steps) + 0.05 * len(steps))
         return self._unit_steps @ steps
 
+    def centre_of(self, film: Film, spot: Spot) -> tuple[int, int]:
+        """The cell that matches best may be in the LED's halo. This is the middle of its glow."""
+        reach = 2 * PATCH_RADIUS_CELLS
+        top, left = max(0, spot.row - reach), max(0, spot.column - reach)
+        around = film.planes[0][:, top : spot.row + reach + 1, left : spot.column + reach + 1]
+        steps = self.steps[np.abs(self.lags_s - spot.lag_s).argmin()]
+        glow = -np.diff(steps, prepend=0, append=0) @ around.reshape(len(around), -1).astype(np.float32)
+        weights = np.maximum(glow - 0.6 * glow.max(), 0)
+        if glow.max() < 3 * (steps @ steps):
+            return spot.row, spot.column
+        rows, columns = np.divmod(np.arange(len(glow)), around.shape[2])
+        return top + round(np.average(rows, weights=weights)), left + round(np.average(columns, weights=weights))
+
 
 def spots(film: Film, pattern: Pattern, thorough: bool) -> Iterator[Spot]:
     """The best matches at distinct places, best first. A quick search tries the busiest luma cells only."""

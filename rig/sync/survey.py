@@ -36,7 +36,7 @@ class Sighting:
 
     @property
     def rank(self) -> tuple[bool, float]:
-        return self.fit.is_clean, -self.fit.lag_error_s if self.fit.is_clean else self.fit.trace.score
+        return self.fit.is_clean, -self.fit.misfit / self.share_seen**2 if self.fit.is_clean else self.fit.trace.score
 
 
 class Survey:
@@ -140,7 +140,7 @@ class Survey:
             for spot in islice(spots(level, pattern, thorough), count):
                 if spot.score > best_score:
                     best_score, lag_s = spot.score, spot.lag_s
-                yield patch_around(level, spot.row, spot.column), spot.lag_s
+                yield patch_around(level, *pattern.centre_of(level, spot)), spot.lag_s
         if best_score:
             times_s = self.clock.times_s[film.frames.start : film.frames.stop]
             lit = self._log.lit_share(times_s + lag_s, self.clock.period_s)
@@ -160,10 +160,13 @@ class Survey:
 
 
 def _is_convincing(sighting: Sighting, expected: bool) -> bool:
-    edges = len(sighting.seen)
-    if sighting.fit.is_clean:
-        return edges >= (10 if expected else 16) or sighting.share_seen >= 0.8
-    return edges >= 24 and sighting.fit.trace.score >= (0.65 if expected else 0.75)
+    """Among many thousand cells and lags, noise alone follows a part of any code. A light does more."""
+    edges, fit, trace = len(sighting.seen), sighting.fit, sighting.fit.trace
+    is_a_light = trace.glow_levels >= 3 and fit.misfit < 0.45 * trace.brightness.std()
+    if fit.is_clean:
+        enough = edges >= (10 if expected else 16) or sighting.share_seen >= 0.8
+        return is_a_light and enough and trace.brightness.std() > 0.3 and (trace.grain < 0.08 or trace.score > 0.8)
+    return trace.glow_levels >= 10 and trace.grain < 0.1 and edges >= 24 and trace.score >= (0.6 if expected else 0.72)
 
 
 def _length_s(burst: Edges) -> float:

@@ -23,6 +23,9 @@ class Trace:
     ambient: Floats
     rough_lag_s: float
     score: float
+    # The LED's strength in grey levels, and the scatter of `brightness` while it holds steady.
+    glow_levels: float
+    grain: float
 
 
 def trace_of(patch: Patch, log: FlashLog, burst: Edges, clock: FrameClock, near_lag_s: float) -> Trace | None:
@@ -53,7 +56,9 @@ def trace_of(patch: Patch, log: FlashLog, burst: Edges, clock: FrameClock, near_
     cells = patch.cells - dark
     unsteadiness = np.median(np.abs(np.concatenate([cells[off], cells[on] - glow])), axis=0) + 0.7
     lit_cells = (np.abs(match) >= 0.5 * np.abs(match).max()) & (np.abs(glow) >= 0.1 * np.abs(glow).max())
-    weights = glow * lit_cells / unsteadiness**2
+    # Codecs let small changes and colour trail behind, so strong luma cells count most.
+    weights = glow * np.abs(glow) ** 1.5 * lit_cells / np.sqrt(unsteadiness)
+    weights[patch.luma_cells :] *= 0.2
     if weights @ glow <= 0:
         return None
     weights /= weights @ glow
@@ -66,7 +71,8 @@ def trace_of(patch: Patch, log: FlashLog, burst: Edges, clock: FrameClock, near_
     if usable.sum() < 8:
         return None
     previous = np.concatenate([brightness[:1], brightness[:-1]])
-    return Trace(frames[usable], times_s[usable], brightness[usable], previous[usable], ambient[usable], lag_s, score)
+    grain = 1.48 * float(np.median(np.abs(np.concatenate([brightness[off], brightness[on] - 1]))))
+    return Trace(frames=frames[usable], times_s=times_s[usable], brightness=brightness[usable], previous_brightness=previous[usable], ambient=ambient[usable], rough_lag_s=lag_s, score=score, glow_levels=float(np.abs(glow).max()), grain=grain)
 
 
 def _follows(brightness: Floats, expected_steps: Floats, half_window: int) -> Flags:

@@ -84,7 +84,7 @@ def _align(clip: Watched, first: Watched) -> Evidence:
         for light in clip.lights
         for episode in _episodes(light.edges)
         for other in first.lights
-        if (match := _match(episode, other.edges, clock, first_clock, light.position_px is other.position_px))
+        if (match := _match(episode, other.edges, clock, first_clock, [light.position_px, other.position_px].count(None)))
     ]
     clear = [match for match in matches if not match.is_ambiguous]
     groups = [[other for other in clear if abs(other.lag_s - one.lag_s) < _SAME_ALIGNMENT_S] for one in clear]
@@ -139,7 +139,8 @@ def _episodes(edges: Edges) -> list[Edges]:
     ]
 
 
-def _match(edges: Edges, other: Edges, clock: FrameClock, other_clock: FrameClock, both_fill_the_room: bool) -> _Match | None:
+def _match(edges: Edges, other: Edges, clock: FrameClock, other_clock: FrameClock, room_lights: int) -> _Match | None:
+    """`room_lights` counts how many of the two change the whole picture, which motion seldom mimics."""
     shifts_s = edges.shifts_onto(other)
     if not len(shifts_s):
         return None
@@ -160,11 +161,11 @@ def _match(edges: Edges, other: Edges, clock: FrameClock, other_clock: FrameCloc
     # Among dense edges a few can agree by chance, so a pattern must agree more the longer it is.
     if scores[best] < _CONVINCING_SCORE + 0.15 * len(edges) or matched.sum() < 0.6 * filmed[best].sum():
         return None
+    if matched.sum() + room_lights < 2:
+        return None
     rival = scores[np.abs(shifts_s - shifts_s[best]) > 3 * sd_s].max(initial=-np.inf)
-    is_ambiguous = rival > _RIVAL_SHARE * scores[best] or (
-        matched.sum() >= 8 and edges[matched].fits_elsewhere_in(other, 0.55 * max(clock.period_s, other_clock.period_s))
-    )
-    score = float(scores[best]) + _CONVINCING_SCORE * both_fill_the_room
+    is_ambiguous = rival > _RIVAL_SHARE * scores[best]
+    score = float(scores[best]) + _CONVINCING_SCORE * (room_lights == 2)
     return _Match(score, bool(is_ambiguous), edges[matched], shifts_s[best] + offsets_s[best, matched])
 
 

@@ -1,0 +1,1 @@
+"""The trigger box: its line protocol, its clock and its driver."""

@@ -1,0 +1,1 @@
+"""Canon cameras under CHDK: PTP without I/O, its transports, and the resident script."""

@@ -1,0 +1,180 @@
+"""One camera. Calls block, and come one at a time."""
+
+import hashlib
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from rig.arrays import Pixels
+from rig.devices.camera.chdk import ChdkSession
+from rig.devices.camera.finder import open_camera
+from rig.devices.camera.live_view import decode_live_view
+from rig.devices.camera.ptp import PtpError, Sink
+from rig.devices.camera.resident import Resident
+from rig.devices.config import CameraConfig
+from rig.errors import DeviceError, RigError
+
+DOWNLOAD_LIMIT_BYTES = 2**31
+MAX_CLIPS_ON_CARD = 20_000
+_MOVIE_RECORDING = 4
+_EMPTY_MV, _FULL_MV = 3250, 4000
+_CLIP_PATH = re.compile(r"[A-Za-z0-9_]{1,12}/[A-Za-z0-9_]{1,12}\.[A-Za-z0-9]{3}")
+_TICK_SAMPLES = 5
+
+
+@dataclass(frozen=True)
+class CameraStatus:
+    tick_ms: int
+    # The script's view: idle, armed, starting, recording or stopping.
+    phase: str
+    token: str
+    movie_status: int
+    battery_mv: int
+    free_bytes: int
+    zoom_step: int
+    is_prepared: bool
+
+    @property
+    def is_filming(self) -> bool:
+        return self.phase == "recording"
+
+    @property
+    def is_status_odd(self) -> bool:
+        return self.is_filming and self.movie_status != _MOVIE_RECORDING
+
+    @property
+    def is_idle(self) -> bool:
+        return self.phase == "idle" and self.movie_status <= 1
+
+    @property
+    def battery_share(self) -> float:
+        return min(1.0, max(0.0, (self.battery_mv - _EMPTY_MV) / (_FULL_MV - _EMPTY_MV)))
+
+
+class Camera:
+    """Connects when first used, and again after any failure of the link."""
+
+    def __init__(self, config: CameraConfig, usb_backend: Any = None) -> None:
+        self.config, self.name = config, config.name
+        self.model: str | None = None
+        # A camera that may be filming is never reset, however silent.
+        self.may_be_filming = False
+        self._usb_backend = usb_backend
+        self._link: tuple[ChdkSession, Resident] | None = None
+        self._tick_lead_ms: float | None = None
+
+    def close(self) -> None:
+        if self._link:
+            self._link[0].transport.close()
+        self._link = None
+
+    def status(self) -> CameraStatus:
+        with self._talking() as (_, script):
+            tick, phase, token, movie, battery, free_kib, zoom, prepared = script.ask("status").split()
+            is_prepared = prepared == f"{self.config.zoom_step}:{self.config.focus_mm}"
+            status = CameraStatus(int(tick), phase, token, int(movie), int(battery), int(free_kib) * 1024, int(zoom), is_prepared)
+        self.may_be_filming = not status.is_idle
+        return status
+
+    def prepare(self) -> None:
+        """Enters record mode, zooms, and locks focus and exposure. Instant if that has been done."""
+        with self._talking() as (_, script):
+            script.ask("prepare", self.config.zoom_step, self.config.focus_mm, patience_s=20)
+
+    def sync_ticks(self) -> None:
+        """A reply can only be late, so the sample that shows the camera furthest ahead is the truest."""
+        self._tick_lead_ms = max(self.status().tick_ms - time.monotonic() * 1000 for _ in range(_TICK_SAMPLES))
+
+    def start(self, token: str, at_s: float | None, limit_s: float) -> None:
+        """Arms the camera for a time on the take clock or, without one, for the 5 V line to drop."""
+        self.may_be_filming = True
+        with self._talking() as (_, script):
+            script.ask("start", token, "line" if at_s is None else self._tick_at(at_s), round(limit_s * 1000))
+
+    def stop(self, at_s: float | None = None) -> None:
+        with self._talking() as (_, script):
+            script.ask("stop", "now" if at_s is None or self._tick_lead_ms is None else self._tick_at(at_s))
+
+    def clips(self) -> list[str]:
+        """Paths below DCIM. Names that Canon would not write are left out: they cannot be ours."""
+        names: list[str] = []
+        with self._talking() as (_, script):
+            while True:
+                total, *page = script.ask("list", len(names) + 1, patience_s=15).split("\n")
+                if int(total) > MAX_CLIPS_ON_CARD:
+                    raise DeviceError(f"its card holds more than {MAX_CLIPS_ON_CARD:,} clips. Use another card")
+                names += page
+                if len(names) >= int(total) or not page:
+                    return sorted(filter(_CLIP_PATH.fullmatch, names))
+
+    def size_of(self, clip: str) -> int:
+        with self._talking() as (_, script):
+            return int(script.ask("size", _checked(clip), patience_s=5)) % 2**32  # Negative from 2 GiB.
+
+    def download(self, clip: str, size_bytes: int, sink: Sink, progress: Callable[[int], None]) -> str:
+        """The SHA-256 of what `sink` was given."""
+        digest, received = hashlib.sha256(), 0
+
+        def take(piece: bytes) -> None:
+            nonlocal received
+            received += len(piece)
+            if received > size_bytes:
+                raise PtpError(f"it sends more of {clip} than there is")
+            digest.update(piece)
+            sink(piece)
+            progress(received)
+
+        with self._talking() as (session, _):
+            if not 0 < size_bytes < DOWNLOAD_LIMIT_BYTES:
+                problem = "is empty" if not size_bytes else "is past CHDK's 2 GiB limit. Put the card in a reader and run `rig import`"
+                raise DeviceError(f"{clip} {problem}")
+            if not session.download(f"A/DCIM/{_checked(clip)}", take) == received == size_bytes:
+                raise DeviceError(f"only {received} of the {size_bytes} bytes of {clip} arrived. Check its cable")
+        return digest.hexdigest()
+
+    def remove(self, clip: str) -> None:
+        with self._talking() as (_, script):
+            script.ask("remove", _checked(clip), patience_s=10)
+
+    def live_view(self) -> Pixels:
+        with self._talking() as (session, _):
+            return decode_live_view(session.display_data())
+
+    def blink(self) -> None:
+        with self._talking() as (_, script):
+            script.ask("blink", patience_s=5)
+
+    def _tick_at(self, time_s: float) -> int:
+        assert self._tick_lead_ms is not None, "ticks are synced before each take"
+        return (round(time_s * 1000 + self._tick_lead_ms) + 2**31) % 2**32 - 2**31
+
+    @contextmanager
+    def _talking(self) -> Iterator[tuple[ChdkSession, Resident]]:
+        try:
+            if self._link is None:
+                session, info = open_camera(self.config, not self.may_be_filming, self._usb_backend)
+                self.model, self._link = info.model, (session, Resident(session))
+                try:
+                    self._link[1].start()
+                except DeviceError:
+                    self.close()
+                    raise
+            yield self._link
+        except (DeviceError, ValueError) as error:
+            if isinstance(error, PtpError):
+                self.close()
+            problem = "its script gave a garbled answer" if isinstance(error, ValueError) else error
+            remedy = "" if ". " in str(problem) else ". Check its cable and power"
+            raise DeviceError(f"{self.name}: {problem}{remedy}.") from error
+        except (RigError, OSError):
+            self.close()  # The sink gave up in mid-transfer, which the camera cannot be told.
+            raise
+
+
+def _checked(clip: str) -> str:
+    if not _CLIP_PATH.fullmatch(clip):
+        raise DeviceError(f"{clip!r} is no path of a clip. Check the manifest")
+    return clip

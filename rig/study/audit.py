@@ -1,0 +1,97 @@
+"""The audit log: who did what, and when. Each line holds the hash of the one before it.
+
+Free text stays out of the chain. Reasons go to a file in the participant's folder, where erasure reaches them.
+"""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from pydantic import AwareDatetime, ValidationError
+
+from rig.study.base import Model, Pseudonym, Text, now_utc
+from rig.study.journal import Step
+from rig.study.manifest import participant_folder
+
+AUDIT_FILE = "audit.jsonl"
+REASONS_FILE = "reasons.jsonl"
+_LONGEST_LINE_BYTES = 2**16
+
+
+class AuditEntry(Model):
+    schema_version: Literal[1] = 1
+    time_utc: AwareDatetime
+    operator: Text
+    action: str
+    participant: Pseudonym | None
+    details: dict[str, str | int]
+    previous_sha256: str
+
+
+@dataclass(frozen=True)
+class Act:
+    action: str
+    operator: str
+    participant: str | None = None
+    details: dict[str, str | int] = field(default_factory=dict)
+    reason: str | None = None
+
+
+def steps_to_log(root: Path, act: Act) -> list[Step]:
+    end, last_line = _tail(root / AUDIT_FILE)
+    entry = AuditEntry(
+        time_utc=now_utc(),
+        operator=act.operator,
+        action=act.action,
+        participant=act.participant,
+        details=act.details,
+        previous_sha256=_hash(last_line),
+    ).model_dump_json()
+    steps = [Step(action="write_at", path=AUDIT_FILE, offset=end, text=entry + "\n")]
+    if act.reason and act.participant:
+        path = participant_folder(act.participant) / REASONS_FILE
+        line = json.dumps({"entry_sha256": _hash(entry.encode()), "action": act.action, "reason": act.reason})
+        steps.append(Step(action="write_at", path=str(path), offset=_tail(root / path)[0], text=line + "\n"))
+    return steps
+
+
+def first_broken_line(path: Path) -> int | None:
+    previous = b""
+    with path.open("rb") as lines:
+        for number, line in enumerate(lines, start=1):
+            try:
+                if AuditEntry.model_validate_json(line).previous_sha256 != _hash(previous):
+                    return number
+            except ValidationError:
+                return number
+            previous = line.rstrip(b"\n")
+    return None
+
+
+def logged_takes(path: Path) -> dict[str, str]:
+    """The folder of every take that was started and not erased, by take id."""
+    folders: dict[str, str] = {}
+    with path.open("rb") as lines:
+        for entry in map(AuditEntry.model_validate_json, lines):
+            if entry.action in ("start-take", "move"):
+                folders[str(entry.details["take_id"])] = str(entry.details.get("to") or entry.details["take"])
+            elif entry.action == "erase":
+                prefix = f"{participant_folder(str(entry.participant))}/"
+                folders = {take_id: folder for take_id, folder in folders.items() if not folder.startswith(prefix)}
+    return folders
+
+
+def _hash(line: bytes) -> str:
+    return hashlib.sha256(line).hexdigest()
+
+
+def _tail(path: Path) -> tuple[int, bytes]:
+    """Where the last whole line ends, and that line."""
+    if not path.exists():
+        return 0, b""
+    with path.open("rb") as file:
+        start = file.seek(max(0, path.stat().st_size - _LONGEST_LINE_BYTES))
+        whole, newline, _ = file.read().rpartition(b"\n")
+    return start + len(whole + newline), whole.rpartition(b"\n")[2]

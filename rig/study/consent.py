@@ -1,0 +1,123 @@
+"""Consent: recording it, withdrawing it, and what it allows now."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from rig.errors import RefusedError
+from rig.study.audit import Act
+from rig.study.base import now_utc
+from rig.study.manifest import ConsentBasis
+from rig.study.protocol import RECORD_SCOPE, choose
+from rig.study.records import ConsentEvent, ConsentHistory, Participant
+from rig.study.store import Store
+
+Standing = Literal["given", "waived", "not asked", "outdated", "declined", "stopped", "erased"]
+
+_WHY_NOT: dict[Standing, str] = {
+    "not asked": "has not given consent. Take consent first",
+    "outdated": "consented on a form that is no longer valid. Take consent again",
+    "declined": "has not agreed to be recorded. Only new consent can change that",
+    "stopped": "has withdrawn from recording. Only new consent can change that",
+    "erased": "was erased. If they wish to take part again, enrol them anew",
+}
+
+
+def latest_event(store: Store, participant: str) -> ConsentEvent | None:
+    history = store.consents.get(participant)
+    return history.events[-1] if history and history.events else None
+
+
+def standing(store: Store, participant: Participant) -> Standing:
+    form, event = store.protocol.consent, latest_event(store, participant.id)
+    if participant.state != "active":
+        return participant.state
+    if event is None:
+        # A record that cannot be read may hold a refusal, which no waiver overrules.
+        unreadable = (store.root / "consent" / f"{participant.id}.json").exists()
+        return "waived" if form.waiver and RECORD_SCOPE in form.waiver.scopes and not unreadable else "not asked"
+    if not event.scopes.get(RECORD_SCOPE):
+        return "declined"
+    return "given" if event.form_id == form.form_id and event.form_version >= form.oldest_valid_version else "outdated"
+
+
+def granted_scopes(store: Store, participant: str) -> list[str]:
+    if event := latest_event(store, participant):
+        return [scope for scope, granted in event.scopes.items() if granted]
+    waiver = store.protocol.consent.waiver
+    return waiver.scopes if waiver else []
+
+
+def basis_for_recording(store: Store, participant: Participant) -> ConsentBasis:
+    """Refuses unless this participant may be recorded now."""
+    if why_not := _WHY_NOT.get(standing(store, participant)):
+        raise RefusedError(f"{participant.id} {why_not}.")
+    scopes = granted_scopes(store, participant.id)
+    if event := latest_event(store, participant.id):
+        return ConsentBasis(kind="consent", reference=event.id, form_sha256=event.form_sha256, scopes=scopes)
+    assert store.protocol.consent.waiver
+    return ConsentBasis(kind="waiver", reference=store.protocol.consent.waiver.reference, scopes=scopes)
+
+
+def record_consent(
+    store: Store, participant: Participant, granted: Iterable[str], method: Literal["paper", "electronic"], operator: str
+) -> ConsentEvent:
+    """The whole answer to the current form: a scope that is not granted is declined."""
+    refuse_if_erased(participant)
+    event = _event(store, participant, "consent", _known_scopes(store, granted), operator).changed(method=method)
+    _append(store, participant.changed(state="active"), event, operator)
+    return event
+
+
+def withdraw_scopes(store: Store, participant: Participant, scopes: Iterable[str], operator: str) -> None:
+    refuse_if_erased(participant)
+    kept = set(granted_scopes(store, participant.id)) - _known_scopes(store, scopes)
+    event = _event(store, participant, "withdrawal", kept, operator)
+    if signed := latest_event(store, participant.id):  # Withdrawing is not signing the newest form.
+        event = event.changed(form_id=signed.form_id, form_version=signed.form_version, form_sha256=signed.form_sha256)
+    _append(store, participant, event, operator)
+
+
+def stop_recording(store: Store, participant: Participant, operator: str) -> None:
+    refuse_if_erased(participant)
+    store.commit(participant.changed(state="stopped"), act=Act("withdraw-from-recording", operator, participant.id))
+
+
+def refuse_if_erased(participant: Participant) -> None:
+    if participant.state == "erased":
+        raise RefusedError(f"{participant.id} {_WHY_NOT['erased']}.")
+
+
+def _known_scopes(store: Store, names: Iterable[str]) -> set[str]:
+    return {choose("consent scope", name, store.protocol.consent.scope_ids) for name in names}
+
+
+def _history(store: Store, participant: str) -> ConsentHistory:
+    path = store.root / "consent" / f"{participant}.json"
+    if participant not in store.consents and path.exists():
+        raise RefusedError(f"{path} is damaged, and a new event would overwrite it. Restore it from a backup.")
+    return store.consents.get(participant, ConsentHistory(participant=participant))
+
+
+def _event(
+    store: Store, participant: Participant, kind: Literal["consent", "withdrawal"], granted: set[str], operator: str
+) -> ConsentEvent:
+    form = store.protocol.consent
+    return ConsentEvent(
+        id=f"{participant.id}-{len(_history(store, participant.id).events) + 1}",
+        kind=kind,
+        form_id=form.form_id,
+        form_version=form.version,
+        form_sha256=form.sha256,
+        language=form.language,
+        ethics_reference=form.ethics_reference,
+        scopes={scope: scope in granted for scope in form.scope_ids},
+        method="paper",
+        taken_by=operator,
+        entered_utc=now_utc(),
+    )
+
+
+def _append(store: Store, participant: Participant, event: ConsentEvent, operator: str) -> None:
+    history = _history(store, participant.id)
+    act = Act(event.kind, operator, participant.id, {"event": event.id})
+    store.commit(participant, history.changed(events=[*history.events, event]), act=act)

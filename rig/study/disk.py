@@ -1,0 +1,83 @@
+"""The thin layer through which a study is written. When a call returns, its change survives a power cut."""
+
+import hashlib
+import os
+import shutil
+import sys
+from pathlib import Path
+
+PARTIAL_SUFFIX = ".part"
+
+
+class Disk:
+    def write(self, path: Path, data: bytes) -> None:
+        """All or nothing."""
+        self.make_folder(path.parent)
+        partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+        try:
+            partial.write_bytes(data)
+            self.adopt(partial, path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def write_at(self, path: Path, offset: int, data: bytes) -> None:
+        """Replaces all from `offset` on. Unlike an append, it is safe to repeat and mends a torn last line."""
+        self.make_folder(path.parent)
+        path.touch()
+        with path.open("r+b") as file:
+            file.seek(offset)
+            file.write(data)
+            file.truncate()
+        self.flush(path)
+        self._flush_folder(path.parent)
+
+    def adopt(self, partial: Path, path: Path) -> None:
+        """Gives a finished file its name."""
+        self.flush(partial)
+        self.rename(partial, path)
+
+    def rename(self, source: Path, target: Path) -> None:
+        self.make_folder(target.parent)
+        source.replace(target)
+        for folder in {target.parent, source.parent}:
+            self._flush_folder(folder)
+
+    def remove(self, path: Path) -> None:
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+        if path.parent.exists():
+            self._flush_folder(path.parent)
+
+    def make_folder(self, folder: Path) -> None:
+        if not folder.is_dir():
+            self.make_folder(folder.parent)
+            folder.mkdir(exist_ok=True)
+            self._flush_folder(folder.parent)
+
+    def flush(self, path: Path) -> None:
+        with path.open("r+b") as file:
+            flush_descriptor(file.fileno())
+
+    def _flush_folder(self, folder: Path) -> None:
+        if sys.platform != "win32":  # Windows cannot open a folder.
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                flush_descriptor(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+def flush_descriptor(descriptor: int) -> None:
+    if sys.platform == "darwin":  # There, fsync stops short of the drive's own cache.
+        import fcntl
+
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    else:
+        os.fsync(descriptor)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

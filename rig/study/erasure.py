@@ -1,0 +1,86 @@
+"""Erasing a participant: everything but a tombstone, their consent events and a receipt."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from rig.errors import InputError, RefusedError
+from rig.study import journal
+from rig.study.audit import Act
+from rig.study.base import describe, now_utc
+from rig.study.manifest import participant_folder
+from rig.study.records import CardClip, Erasure, ExportRecord, Participant
+from rig.study.store import Store
+
+EXPORTS_FILE = "exports.jsonl"
+
+
+def preview(store: Store, participant: Participant, operator: str) -> Erasure:
+    """What would go. For an erasure that has begun, where it stands."""
+    if begun := store.erasures.get(participant.id):
+        return begun
+    takes = store.takes_of(participant.id)
+    files = [path for path in (store.root / participant_folder(participant.id)).rglob("*") if path.is_file()]
+    return Erasure(
+        participant=participant.id,
+        requested_utc=now_utc(),
+        requested_by=operator,
+        take_ids=[take.take_id for take in takes],
+        files=len(files),
+        size_bytes=sum(path.stat().st_size for path in files),
+        clips_on_cards=[
+            CardClip(
+                camera=stream.name,
+                serial=stream.serial,
+                take_id=take.take_id,
+                path=stream.card and stream.card.path,
+                size_bytes=stream.card and stream.card.size_bytes,
+                sha256=stream.card and stream.card.received_sha256,
+            )
+            for take in takes
+            for stream in take.streams
+            if stream.role == "camera" and stream.serial
+            if (not stream.card.cleared if stream.card else stream.state == "pending")
+        ],
+        exports_to_recall=_exports_with(store.root / EXPORTS_FILE, participant.id),
+    )
+
+
+def erase(store: Store, participant: Participant, typed_pseudonym: str, operator: str) -> Erasure:
+    """Deletes all that is in the study at once. Clips on cards stay listed until a camera has deleted them."""
+    if typed_pseudonym.strip().upper() != participant.id:
+        raise RefusedError(f"Nothing was erased. To erase {participant.id}, type that pseudonym to confirm.")
+    if participant.id in store.erasures:
+        return store.erasures[participant.id]
+    erasure = _settled(preview(store, participant, operator))
+    store.commit(
+        erasure,
+        participant.changed(state="erased", covariates={}, skips=[]),
+        first=[journal.remove(participant_folder(participant.id))],
+        act=Act("erase", operator, participant.id, {"takes": len(erasure.take_ids)}),
+    )
+    store.forget_recordings(participant.id)
+    return erasure
+
+
+def note_gone_from_card(store: Store, participant: str, clip: CardClip, deleted: int, operator: str) -> None:
+    erasure = store.erasures[participant]
+    erasure = erasure.changed(
+        clips_on_cards=[other for other in erasure.clips_on_cards if other != clip],
+        clips_deleted_from_cards=erasure.clips_deleted_from_cards + deleted,
+    )
+    act = Act("erase-from-card", operator, participant, {"camera": clip.camera, "deleted": deleted})
+    store.commit(_settled(erasure), act=act)
+
+
+def _settled(erasure: Erasure) -> Erasure:
+    return erasure if erasure.clips_on_cards else erasure.changed(completed_utc=now_utc())
+
+
+def _exports_with(register: Path, participant: str) -> list[str]:
+    lines = register.read_bytes().splitlines() if register.exists() else []
+    try:
+        exports = [ExportRecord.model_validate_json(line) for line in lines if line.strip()]
+    except ValidationError as error:
+        raise InputError(f"{register}: {describe(error)} Mend that line, so that no export is missed.") from error
+    return [export.destination for export in exports if participant in export.participants]

@@ -1,0 +1,30 @@
+"""Where a study is, and the lock that its one writer holds. Light enough for every command to import."""
+
+from pathlib import Path
+
+from rig.errors import InputError
+
+STUDY_FILE = "study.json"
+PROTOCOL_FILE = "protocol.toml"
+DEFAULT_HOME = Path("sessions")
+
+
+def work_folder(root: Path) -> Path:
+    """Locks, addresses and logs: nothing that a copy of the study needs."""
+    return root / ".rig"
+
+
+def lock_file(root: Path) -> Path:
+    return work_folder(root) / "writer.lock"
+
+
+def find_study(given: Path | None) -> Path:
+    """The given folder; otherwise the current one, or the only study under `sessions/`."""
+    if given is not None:
+        if not (given / STUDY_FILE).is_file():
+            raise InputError(f"{given} is not a study: it has no {STUDY_FILE}. Check the path, or run `rig init`.")
+        return given.resolve()
+    found = list(Path().glob(STUDY_FILE)) or list(DEFAULT_HOME.glob(f"*/{STUDY_FILE}"))
+    if len(found) != 1:
+        raise InputError("Say which study: add --study DIR or set RIG_STUDY. `rig init DIR` makes a new one.")
+    return found[0].parent.resolve()

@@ -1,0 +1,158 @@
+"""The manifest: everything about one take, and the names of its files."""
+
+from pathlib import PurePosixPath
+from typing import Literal
+
+from pydantic import AwareDatetime, Field
+
+from rig.study.base import FileName, Key, Label, Model, Pseudonym, Sha256, Text
+
+MANIFEST_FILE = "manifest.json"
+CHECKSUMS_FILE = "SHA256SUMS"
+FLASHES_FILE = "flashes.csv"
+EVENTS_FILE = "events.csv"
+ENDOSCOPE = "endo"
+PRACTICE_RUN = 0
+
+Verdict = Literal["pass", "coarse", "fail", "unchecked"]
+Status = Literal["recording", "uncollected", "recorded", "incomplete", "accepted", "rejected", "practice"]
+UNDECIDED: tuple[Status, ...] = ("recorded", "incomplete")
+
+
+class Sync(Model):
+    verdict: Verdict
+    reason: Text | None = None
+    offset_s: float | None = None
+    drift_ppm: float | None = None
+    error_bound_s: float | None = None
+    bursts_seen: int | None = None
+
+
+class CardCopy(Model):
+    """The camera's own file. Its hash differs from the stream's where the sound was dropped."""
+
+    path: Text
+    size_bytes: int
+    received_sha256: Sha256 | None = None
+    cleared: bool = False
+
+
+class PictureFault(Model):
+    """Frames `start` up to, not including, `stop`."""
+
+    kind: Literal["no_signal", "frozen"]
+    start: int
+    stop: int
+
+
+class Stream(Model):
+    name: Label
+    role: Literal["camera", "endoscope"]
+    # "pending": still on the card or in the recorder. "missing": there is nothing to fetch.
+    state: Literal["pending", "saved", "missing"] = "pending"
+    problem: Text | None = None
+    model: Text | None = None
+    serial: Text | None = None
+    settings: dict[Key, int | Text] = {}
+    card: CardCopy | None = None
+    file: FileName | None = None
+    frames_file: FileName | None = None
+    size_bytes: int | None = None
+    sha256: Sha256 | None = None
+    codec: Text | None = None
+    width: int | None = None
+    height: int | None = None
+    rate: Text | None = None
+    frames: int | None = None
+    drops: int | None = None
+    repeats: int | None = None
+    picture_faults: list[PictureFault] = []
+    audio: bool = False
+    sync: Sync = Sync(verdict="fail", reason="Not collected yet.")
+
+    @property
+    def complaint(self) -> str | None:
+        """What an operator must know before accepting this stream."""
+        if self.state != "saved":
+            return self.problem or "The clip is still on the card."
+        if self.sync.verdict in ("coarse", "fail"):
+            return self.sync.reason
+        return self.problem
+
+
+class ConsentBasis(Model):
+    kind: Literal["consent", "waiver"]
+    # The consent event's id, or the committee's reference.
+    reference: Text
+    form_sha256: Sha256 | None = None
+    scopes: list[Key]
+
+
+class Manifest(Model):
+    schema_version: Literal[1] = 1
+    take_id: str = Field(pattern=r"^[0-9a-f-]{36}$")
+    participant: Pseudonym
+    session: int = Field(ge=1)
+    task: Label
+    run: int = Field(ge=0)
+    take: int = Field(ge=1)
+    status: Status
+    reason: Text | None = None
+    # Accepted although something was wrong; `reason` or `overrides` says why.
+    flagged: bool = False
+    interruption: Text | None = None
+    simulated: bool
+    operator: Text
+    consent: ConsentBasis
+    protocol_sha256: Sha256
+    software_version: Text
+    calibration_id: Text | None = None
+    started_utc: AwareDatetime
+    # On the take clock, as are all times in the take's tables.
+    started_s: float
+    cue_s: float | None = None
+    stop_s: float | None = None
+    trigger: Literal["scheduled", "wired"] = "scheduled"
+    sync_required: bool = True
+    keep_audio: bool = False
+    overrides: dict[Label, Text] = {}
+    unconfirmed_steps: list[Key] = []
+    streams: list[Stream]
+
+    @property
+    def folder(self) -> PurePosixPath:
+        name = f"task-{self.task}_run-{self.run:02}_take-{self.take:02}"
+        return session_folder(self.participant, self.session) / name
+
+    @property
+    def stem(self) -> str:
+        return "_".join(self.folder.parts)
+
+    def file_name(self, stream: str, ending: str) -> str:
+        return f"{self.stem}_recording-{stream}_{ending}"
+
+    @property
+    def is_practice(self) -> bool:
+        return self.run == PRACTICE_RUN
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.interruption and all(stream.state == "saved" for stream in self.streams)
+
+    @property
+    def complaints(self) -> list[str]:
+        """Each needs a reason to be accepted. A device that was overridden already has one."""
+        streams = [stream for stream in self.streams if stream.name not in self.overrides]
+        found = [f"{stream.name}: {stream.complaint}" for stream in streams if stream.complaint]
+        return [self.interruption, *found] if self.interruption else found
+
+    def with_stream(self, stream: Stream) -> "Manifest":
+        return self.changed(streams=[stream if old.name == stream.name else old for old in self.streams])
+
+
+def participant_folder(participant: str) -> PurePosixPath:
+    return PurePosixPath(f"sub-{participant}")
+
+
+def session_folder(participant: str, number: int) -> PurePosixPath:
+    return participant_folder(participant) / f"ses-{number:02}"

@@ -1,0 +1,115 @@
+"""What a study stores about itself and its participants. There is no place for a name."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime, Field
+
+from rig.study.base import Key, Label, Model, Pseudonym, Sha256, Text
+
+
+class StudyInfo(Model):
+    schema_version: Literal[1] = 1
+    name: Text
+    created_utc: AwareDatetime
+    # Unknown until the first take; a study never holds both kinds.
+    simulated: bool | None = None
+    enrolled: int = 0
+
+
+class Skip(Model):
+    task: Label
+    run: int
+    reason: Text
+
+
+class Participant(Model):
+    """After erasure only this record and the consent events remain, without covariates."""
+
+    schema_version: Literal[1] = 1
+    id: Pseudonym
+    group: Key
+    covariates: dict[Key, Text] = {}
+    enrolled_utc: AwareDatetime
+    task_order: list[Label]
+    skips: list[Skip] = []
+    # "stopped": no more recording, but what was recorded keeps its consent.
+    state: Literal["active", "stopped", "erased"] = "active"
+
+
+class ConsentEvent(Model):
+    """Supersedes the event before it. A scope that is absent counts as no."""
+
+    id: Text
+    kind: Literal["consent", "withdrawal"]
+    form_id: Key
+    form_version: int
+    form_sha256: Sha256
+    language: Text
+    ethics_reference: Text
+    scopes: dict[Key, bool]
+    method: Literal["paper", "electronic"]
+    taken_by: Text
+    entered_utc: AwareDatetime
+
+
+class ConsentHistory(Model):
+    schema_version: Literal[1] = 1
+    participant: Pseudonym
+    events: list[ConsentEvent] = []
+
+
+class Session(Model):
+    schema_version: Literal[1] = 1
+    participant: Pseudonym
+    number: int = Field(ge=1)
+    operator: Text
+    started_utc: AwareDatetime
+    ended_utc: AwareDatetime | None = None
+    # Checklist step, and who confirmed it.
+    confirmed: dict[Key, Text] = {}
+    # Device or check, and why recording may go on despite it.
+    overrides: dict[Label, Text] = {}
+
+
+class CardListing(Model):
+    """The clips on each camera's card just before a take, by serial."""
+
+    schema_version: Literal[1] = 1
+    clips: dict[str, list[str]]
+
+
+class CardClip(Model):
+    """Without `path`, the camera was away and the clip is whatever `take_id` added to the card."""
+
+    camera: Label
+    serial: Text
+    take_id: Text
+    path: Text | None
+    size_bytes: int | None
+    sha256: Sha256 | None
+
+
+class ExportRecord(Model):
+    """One line of `exports.jsonl`."""
+
+    schema_version: Literal[1] = 1
+    destination: Text
+    purpose: Key
+    created_utc: AwareDatetime
+    participants: list[Pseudonym]
+
+
+class Erasure(Model):
+    """The plan of an erasure and, once `completed_utc` is set, its receipt."""
+
+    schema_version: Literal[1] = 1
+    participant: Pseudonym
+    requested_utc: AwareDatetime
+    requested_by: Text
+    take_ids: list[Text]
+    files: int
+    size_bytes: int
+    clips_on_cards: list[CardClip]
+    clips_deleted_from_cards: int = 0
+    exports_to_recall: list[Text]
+    completed_utc: AwareDatetime | None = None

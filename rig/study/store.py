@@ -1,0 +1,224 @@
+"""An open study: all its records in memory, and the one way to change them on disk."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import TypeAlias
+
+from filelock import FileLock, Timeout
+
+from rig.errors import InputError, RefusedError, RigError
+from rig.study import audit, journal
+from rig.study.audit import Act
+from rig.study.base import MAX_DOCUMENT_BYTES, M, now_utc, parse_toml, read_json
+from rig.study.disk import Disk
+from rig.study.home import PROTOCOL_FILE, STUDY_FILE, lock_file, work_folder
+from rig.study.manifest import (
+    CHECKSUMS_FILE,
+    MANIFEST_FILE,
+    Manifest,
+    participant_folder,
+    session_folder,
+)
+from rig.study.protocol import Protocol
+from rig.study.records import ConsentHistory, Erasure, Participant, Session, StudyInfo
+from rig.tables import read_text
+
+Record: TypeAlias = StudyInfo | Participant | ConsentHistory | Session | Manifest | Erasure
+
+
+class StudyBusyError(RefusedError):
+    """Another process is writing the study."""
+
+
+def create_study(root: Path, protocol_path: Path, operator: str) -> None:
+    text = read_text(protocol_path, MAX_DOCUMENT_BYTES)
+    parse_toml(Protocol, text, protocol_path)
+    disk = Disk()
+    try:
+        # The protocol alone may be there: a lab's own, or one left by an interrupted start.
+        if root.exists() and any(path.name[0] != "." and path.name != PROTOCOL_FILE for path in root.iterdir()):
+            raise RefusedError(f"{root} is not empty. Choose a new folder for the study.")
+        if (root / PROTOCOL_FILE).exists() and read_text(root / PROTOCOL_FILE, MAX_DOCUMENT_BYTES) != text:
+            raise RefusedError(f"{root} already has another {PROTOCOL_FILE}. Name it with --protocol, or move it.")
+        disk.make_folder(root)
+        root.chmod(0o700)
+        disk.write(root / PROTOCOL_FILE, text.encode())
+        disk.write(root / STUDY_FILE, StudyInfo(name=root.resolve().name, created_utc=now_utc()).to_json())
+        journal.commit(disk, root, audit.steps_to_log(root, Act("create", operator)))
+    except OSError as error:
+        raise InputError(f"{root} cannot be written: {error.strerror}. Choose another folder.") from error
+
+
+@contextmanager
+def open_store(root: Path, wait_s: float = 0, disk: Disk | None = None) -> Iterator["Store"]:
+    try:
+        work_folder(root).mkdir(mode=0o700, exist_ok=True)
+        lock = FileLock(lock_file(root), thread_local=False).acquire(timeout=wait_s)
+    except Timeout as error:
+        raise StudyBusyError(f"{root} is in use by another daemon. Use that one, or stop it first.") from error
+    except OSError as error:
+        raise InputError(f"{root} cannot be written: {error.strerror}. Check who owns it.") from error
+    with lock:
+        yield Store(root, disk or Disk())
+
+
+class Store:
+    def __init__(self, root: Path, disk: Disk) -> None:
+        self.root, self.disk = root, disk
+        # Rises with every change, so that views know when to look again.
+        self.revision = 0
+        journal.finish_interrupted(disk, root)
+        text = read_text(root / PROTOCOL_FILE, MAX_DOCUMENT_BYTES)
+        self.protocol = parse_toml(Protocol, text, root / PROTOCOL_FILE)
+        self.protocol_sha256 = hashlib.sha256(text.encode()).hexdigest()
+        self._load()
+        self._keep_versions(text)
+
+    def takes_of(self, participant: str) -> list[Manifest]:
+        """Oldest first."""
+        return sorted(self._takes_by_participant[participant].values(), key=lambda take: take.started_utc)
+
+    def folder_of(self, take: Manifest) -> Path:
+        return self.root / take.folder
+
+    def participant(self, name: str) -> Participant:
+        """Understands P7, p007 and sub-P007."""
+        digits = name.strip().upper().removeprefix("SUB-").removeprefix("P")
+        if digits.isdecimal() and len(digits) < 10 and (found := self.participants.get(f"P{int(digits):03}")):
+            return found
+        raise InputError(f"There is no participant {name!r} in this study. Check the pseudonym, or enrol them.")
+
+    @property
+    def open_session(self) -> Session | None:
+        return next((session for session in self.sessions.values() if session.ended_utc is None), None)
+
+    def commit(
+        self,
+        *records: Record,
+        act: Act | None = None,
+        first: Sequence[journal.Step] = (),
+        checksums: Mapping[str, Mapping[str, str]] | None = None,
+    ) -> None:
+        """Takes the steps in `first`, saves the records and logs the act, all or nothing.
+
+        `checksums` gives, by take id, the hashes of a take's files where they are not those already listed.
+        """
+        try:
+            if journal.finish_interrupted(self.disk, self.root):
+                self._load()
+                raise RefusedError("An earlier change had to be finished first. Check the study and try again.")
+            steps = list(first)
+            for record in records:
+                data = record.to_json()
+                steps.append(journal.write(_path_of(record), data))
+                if isinstance(record, Manifest) and record.status != "recording":
+                    listed = (checksums or {}).get(record.take_id)
+                    sums = dict(self.checksums_of(record) if listed is None else listed)
+                    sums[MANIFEST_FILE] = hashlib.sha256(data).hexdigest()
+                    lines = "".join(f"{digest}  {name}\n" for name, digest in sorted(sums.items()))
+                    steps.append(journal.write(record.folder / CHECKSUMS_FILE, lines.encode()))
+            journal.commit(self.disk, self.root, steps + (audit.steps_to_log(self.root, act) if act else []))
+        except OSError as error:
+            raise RigError(f"{self.root} cannot be written: {error.strerror}. Free space or check the disk.") from error
+        for record in records:
+            self._remember(record)
+        self.revision += 1
+
+    def checksums_of(self, take: Manifest) -> dict[str, str]:
+        path = self.folder_of(take) / CHECKSUMS_FILE
+        return read_checksums(path) if path.exists() else {}
+
+    def forget_recordings(self, participant: str) -> None:
+        for take_id in self._takes_by_participant.pop(participant, {}):
+            del self.takes[take_id]
+        self.sessions = {key: session for key, session in self.sessions.items() if key[0] != participant}
+        self.revision += 1
+
+    def _load(self) -> None:
+        self.info = read_json(StudyInfo, self.root / STUDY_FILE)
+        self.participants: dict[str, Participant] = {}
+        self.consents: dict[str, ConsentHistory] = {}
+        self.sessions: dict[tuple[str, int], Session] = {}
+        self.takes: dict[str, Manifest] = {}
+        self.erasures: dict[str, Erasure] = {}
+        self._takes_by_participant: dict[str, dict[str, Manifest]] = defaultdict(dict)
+        # One damaged record must not keep everyone else from being recorded.
+        self.damage: list[str] = []
+        for record in (
+            *self._read_all(Participant, "sub-*/participant.json"),
+            *self._read_all(ConsentHistory, "consent/P*.json"),
+            *self._read_all(Session, "sub-*/ses-*/session.json"),
+            *self._read_all(Manifest, f"sub-*/ses-*/task-*/{MANIFEST_FILE}"),
+            *self._read_all(Erasure, "erasures/P*.json"),
+        ):
+            self._remember(record)
+
+    def _read_all(self, model: type[M], pattern: str) -> Iterator[Record]:
+        for path in sorted(self.root.glob(pattern)):
+            try:
+                record = read_json(model, path)
+            except InputError as error:
+                self.damage.append(str(error))
+                continue
+            assert isinstance(record, Record)
+            if self.root / _path_of(record) == path:
+                yield record
+            else:
+                self.damage.append(f"{path} belongs at {_path_of(record)}. Move it back, or out of the study.")
+
+    def _remember(self, record: Record) -> None:
+        match record:
+            case StudyInfo():
+                self.info = record
+            case Participant():
+                self.participants[record.id] = record
+            case ConsentHistory():
+                self.consents[record.participant] = record
+            case Session():
+                self.sessions[record.participant, record.number] = record
+            case Erasure():
+                self.erasures[record.participant] = record
+            case Manifest():
+                if before := self.takes.get(record.take_id):
+                    del self._takes_by_participant[before.participant][record.take_id]
+                self.takes[record.take_id] = self._takes_by_participant[record.participant][record.take_id] = record
+
+    def _keep_versions(self, protocol_text: str) -> None:
+        """Every hash in a manifest or consent event must lead to its text."""
+        form = self.protocol.consent
+        signed = (event for history in self.consents.values() for event in history.events)
+        if any((e.form_id, e.form_version) == (form.form_id, form.version) and e.form_sha256 != form.sha256 for e in signed):
+            raise InputError(
+                f"{self.root / PROTOCOL_FILE}: the consent form changed, but people have signed version {form.version}. "
+                "Raise consent.version, and consent.oldest_valid_version too if they must consent again."
+            )
+        for path, text in (
+            (self.root / "protocols" / f"{self.protocol_sha256}.toml", protocol_text),
+            (self.root / "consent" / "forms" / f"{form.sha256}.txt", form.full_text),
+        ):
+            if not path.exists():
+                self.disk.write(path, text.encode())
+
+
+def read_checksums(path: Path) -> dict[str, str]:
+    lines = read_text(path, MAX_DOCUMENT_BYTES).splitlines()
+    return {line[66:]: line[:64] for line in lines if line}
+
+
+def _path_of(record: Record) -> PurePosixPath:
+    match record:
+        case StudyInfo():
+            return PurePosixPath(STUDY_FILE)
+        case Participant():
+            return participant_folder(record.id) / "participant.json"
+        case ConsentHistory():
+            return PurePosixPath("consent", f"{record.participant}.json")
+        case Session():
+            return session_folder(record.participant, record.number) / "session.json"
+        case Erasure():
+            return PurePosixPath("erasures", f"{record.participant}.json")
+        case Manifest():
+            return record.folder / MANIFEST_FILE
