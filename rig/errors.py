@@ -17,6 +17,18 @@ class RefusedError(RigError):
     """A rule forbids this now. Nothing was changed."""
 
 
+class StaleError(RefusedError):
+    """The request was meant for a step that has passed."""
+
+
+class StudyBusyError(RefusedError):
+    """Another process is writing the study."""
+
+
+class NoDaemonError(RigError):
+    """No daemon answers."""
+
+
 class DeviceError(RigError):
     """A device is absent, silent or answered wrongly."""
 

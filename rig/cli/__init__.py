@@ -1,0 +1,17 @@
+"""The `rig` command. It holds no rule of its own, and each command imports only what it needs."""
+
+import os
+import sys
+
+
+def main() -> None:
+    # Work is shared out by clip, so a pool of threads inside each array operation would only compete.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from rig.cli.app import app
+    from rig.errors import RigError
+
+    try:
+        app(prog_name="rig")
+    except RigError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_status)

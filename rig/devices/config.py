@@ -64,7 +64,9 @@ class RigConfig(Model):
         for kind, values in (("name", names), ("serial", [camera.serial.upper() for camera in self.cameras])):
             for value, count in Counter(values).items():
                 if count > 1:
-                    raise ValueError(f"cameras: the {kind} {value!r} is already in use. Give each camera its own")
+                    raise ValueError(
+                        f"cameras: the {kind} {value!r} is already in use. Give each camera its own"
+                    )
         if not self.cameras and not self.endoscope:
             raise ValueError("there is no camera and no endoscope. Add [[cameras]] or [endoscope]")
         if self.trigger == "wired" and not self.box:
@@ -93,4 +95,7 @@ def rig_to_toml(config: RigConfig) -> str:
     document = tomlkit.loads(tomlkit.dumps(config.model_dump(exclude_none=True)))
     document.item("trigger").comment('or "wired": the box drops the cameras\' USB 5 V line')
     document.item("simulated").comment("simulated and real takes never share a study")
-    return "# The devices of one rig. A camera is known by its PTP serial, wherever it is plugged in.\n" + document.as_string()
+    return (
+        "# The devices of one rig. A camera is known by its PTP serial, wherever it is plugged in.\n"
+        + document.as_string()
+    )

@@ -66,6 +66,8 @@ class Clip:
     rate: Fraction
     has_audio: bool
     has_b_frames: bool
+    # The container was never closed, or lists frames that are not there.
+    is_cut_short: bool
     time_base: Fraction
     pts: Ints
     keyframe_pts: Ints
@@ -86,6 +88,8 @@ class Clip:
                 rate=Fraction(stream.average_rate or stream.guessed_rate or 0),
                 has_audio=bool(container.streams.audio),
                 has_b_frames=bool(stream.codec_context.has_b_frames),
+                is_cut_short=container.duration is None
+                or ("mov" in container.format.name and len(table) < len(stream.index_entries)),
                 time_base=stream.time_base,
                 pts=pts,
                 keyframe_pts=np.sort(table[table[:, 1] == 1, 0]),
@@ -144,6 +148,15 @@ class Clip:
             if pts is not None and (number >= len(self) or abs(int(self.pts[number]) - pts) > tolerance):
                 number = int(np.searchsorted(self.pts, pts - tolerance))
             yield number, frame
+
+
+def middle_picture(path: Path, width_px: int) -> Pixels:
+    """A keyframe near the middle, without reading the rest."""
+    with open_video(path) as (container, stream):
+        container.seek((container.start_time or 0) + (container.duration or 0) // 2)
+        for frame in container.decode(stream):
+            return Picture(frame).rgb(width_px)
+    raise MediaError(f"{path.name} is unreadable: it has no picture. Copy it again.")
 
 
 def _entries_from_index(container: InputContainer, stream: VideoStream) -> list[tuple[int, bool, bool]]:

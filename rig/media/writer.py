@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 from types import TracebackType
-from typing import Self, cast
+from typing import BinaryIO, Self, cast
 
 import av
 import numpy as np
@@ -28,9 +28,14 @@ class Encoding:
 class VideoWriter:
     """Takes I420 pictures: the Y plane, then U and V at half size, as one array 1.5 pictures high."""
 
-    def __init__(self, path: Path, width: int, height: int, rate: Fraction, encoding: Encoding) -> None:
+    def __init__(
+        self, path: Path | BinaryIO, width: int, height: int, rate: Fraction, encoding: Encoding
+    ) -> None:
         self._container = av.open(
-            str(path.absolute()), "w", encoding.container, container_options=dict(encoding.container_options)
+            str(path.absolute()) if isinstance(path, Path) else path,
+            "w",
+            encoding.container,
+            container_options=dict(encoding.container_options),
         )
         self._rate = rate
         self._time_base = encoding.time_base or 1 / rate

@@ -20,7 +20,11 @@ MAX_TEXT_CHARACTERS = 2000
 
 def plain(text: str) -> str:
     """One line without control codes, which a terminal would obey."""
-    kept = "".join(" " if char.isspace() else char for char in text if char.isspace() or unicodedata.category(char) not in ("Cc", "Cs"))
+    kept = "".join(
+        " " if char.isspace() else char
+        for char in text
+        if char.isspace() or unicodedata.category(char) not in ("Cc", "Cs")
+    )
     return kept.strip()
 
 
@@ -79,7 +83,9 @@ M = TypeVar("M", bound=Model)
 
 def describe(error: ValidationError) -> str:
     first = error.errors()[0]
-    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(
+        "."
+    )
     problem = first["msg"].removeprefix("Value error, ").replace("Input should", "this should")
     if first["type"] == "missing":
         problem = "this key is missing. Add it"
@@ -94,7 +100,9 @@ def read_json(model: type[M], path: Path) -> M:
     try:
         return model.model_validate_json(read_text(path, MAX_DOCUMENT_BYTES))
     except ValidationError as error:
-        raise InputError(f"{path}: {describe(error)} If the file is damaged, restore it from a backup.") from error
+        raise InputError(
+            f"{path}: {describe(error)} If the file is damaged, restore it from a backup."
+        ) from error
 
 
 def parse_toml(model: type[M], text: str, path: Path) -> M:

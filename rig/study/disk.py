@@ -1,5 +1,6 @@
 """The thin layer through which a study is written. When a call returns, its change survives a power cut."""
 
+import errno
 import hashlib
 import os
 import shutil
@@ -7,11 +8,30 @@ import sys
 from pathlib import Path
 
 PARTIAL_SUFFIX = ".part"
+_RESERVE_BYTES = 2 * 2**20
 
 
 class Disk:
+    """`reserve` is a file that only holds space, so that a take can still be closed on a full disk."""
+
+    def __init__(self, reserve: Path | None = None) -> None:
+        self._reserve = reserve
+
+    def keep_reserve(self) -> None:
+        if self._reserve and (not self._reserve.exists() or self._reserve.stat().st_size < _RESERVE_BYTES):
+            self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))  # Zeros would be compressed away.
+
     def write(self, path: Path, data: bytes) -> None:
         """All or nothing."""
+        try:
+            self._write(path, data)
+        except OSError as error:
+            if error.errno != errno.ENOSPC or not self._reserve or not self._reserve.exists():
+                raise
+            self._reserve.unlink()
+            self._write(path, data)
+
+    def _write(self, path: Path, data: bytes) -> None:
         self.make_folder(path.parent)
         partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
         try:

@@ -63,13 +63,16 @@ def erase(store: Store, participant: Participant, typed_pseudonym: str, operator
     return erasure
 
 
-def note_gone_from_card(store: Store, participant: str, clip: CardClip, deleted: int, operator: str) -> None:
+def note_gone_from_card(
+    store: Store, participant: str, clip: CardClip, deleted: list[str], operator: str
+) -> None:
     erasure = store.erasures[participant]
     erasure = erasure.changed(
         clips_on_cards=[other for other in erasure.clips_on_cards if other != clip],
-        clips_deleted_from_cards=erasure.clips_deleted_from_cards + deleted,
+        deleted_from_cards=erasure.deleted_from_cards
+        | {clip.serial: erasure.deleted_from_cards.get(clip.serial, []) + deleted},
     )
-    act = Act("erase-from-card", operator, participant, {"camera": clip.camera, "deleted": deleted})
+    act = Act("erase-from-card", operator, participant, {"camera": clip.camera, "deleted": len(deleted)})
     store.commit(_settled(erasure), act=act)
 
 
@@ -82,5 +85,7 @@ def _exports_with(register: Path, participant: str) -> list[str]:
     try:
         exports = [ExportRecord.model_validate_json(line) for line in lines if line.strip()]
     except ValidationError as error:
-        raise InputError(f"{register}: {describe(error)} Mend that line, so that no export is missed.") from error
+        raise InputError(
+            f"{register}: {describe(error)} Mend that line, so that no export is missed."
+        ) from error
     return [export.destination for export in exports if participant in export.participants]

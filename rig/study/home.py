@@ -1,5 +1,6 @@
 """Where a study is, and the lock that its one writer holds. Light enough for every command to import."""
 
+import os
 from pathlib import Path
 
 from rig.errors import InputError
@@ -18,11 +19,34 @@ def lock_file(root: Path) -> Path:
     return work_folder(root) / "writer.lock"
 
 
+def log_file(root: Path) -> Path:
+    return work_folder(root) / "daemon.log"
+
+
+def is_being_written(root: Path) -> bool:
+    from filelock import FileLock
+
+    if not lock_file(root).exists():
+        return False
+    try:
+        with FileLock(lock_file(root), timeout=0):
+            return False
+    except OSError:  # Timeout is one.
+        return True
+
+
+def keep_private(root: Path) -> None:
+    """From here on, this process makes files as private as the study's folder is."""
+    os.umask(0o007 if root.stat().st_mode & 0o020 else 0o077)
+
+
 def find_study(given: Path | None) -> Path:
     """The given folder; otherwise the current one, or the only study under `sessions/`."""
     if given is not None:
         if not (given / STUDY_FILE).is_file():
-            raise InputError(f"{given} is not a study: it has no {STUDY_FILE}. Check the path, or run `rig init`.")
+            raise InputError(
+                f"{given} is not a study: it has no {STUDY_FILE}. Check the path, or run `rig init`."
+            )
         return given.resolve()
     found = list(Path().glob(STUDY_FILE)) or list(DEFAULT_HOME.glob(f"*/{STUDY_FILE}"))
     if len(found) != 1:

@@ -50,6 +50,9 @@ class Stream(Model):
     role: Literal["camera", "endoscope"]
     # "pending": still on the card or in the recorder. "missing": there is nothing to fetch.
     state: Literal["pending", "saved", "missing"] = "pending"
+    # A recording that was reopened is a stream of its own: this names the one before it, and the gap.
+    continues: Label | None = None
+    gap_s: float | None = None
     problem: Text | None = None
     model: Text | None = None
     serial: Text | None = None
@@ -69,6 +72,10 @@ class Stream(Model):
     picture_faults: list[PictureFault] = []
     audio: bool = False
     sync: Sync = Sync(verdict="fail", reason="Not collected yet.")
+
+    @property
+    def is_clearable(self) -> bool:
+        return self.state == "saved" and self.card is not None and not self.card.cleared
 
     @property
     def complaint(self) -> str | None:
@@ -113,6 +120,7 @@ class Manifest(Model):
     cue_s: float | None = None
     stop_s: float | None = None
     trigger: Literal["scheduled", "wired"] = "scheduled"
+    collect_later: bool = False
     sync_required: bool = True
     keep_audio: bool = False
     overrides: dict[Label, Text] = {}
@@ -123,6 +131,11 @@ class Manifest(Model):
     def folder(self) -> PurePosixPath:
         name = f"task-{self.task}_run-{self.run:02}_take-{self.take:02}"
         return session_folder(self.participant, self.session) / name
+
+    @property
+    def incoming_folder(self) -> PurePosixPath:
+        """Where files are recorded and downloaded. They enter the take's folder only when they are final."""
+        return self.folder.with_name(f"incoming-{self.take_id}")
 
     @property
     def stem(self) -> str:
@@ -140,9 +153,13 @@ class Manifest(Model):
         return not self.interruption and all(stream.state == "saved" for stream in self.streams)
 
     @property
+    def is_flawed(self) -> bool:
+        return bool(self.interruption) or any(stream.complaint for stream in self.streams)
+
+    @property
     def complaints(self) -> list[str]:
         """Each needs a reason to be accepted. A device that was overridden already has one."""
-        streams = [stream for stream in self.streams if stream.name not in self.overrides]
+        streams = [one for one in self.streams if one.name not in self.overrides]
         found = [f"{stream.name}: {stream.complaint}" for stream in streams if stream.complaint]
         return [self.interruption, *found] if self.interruption else found
 

@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 
 from rig.errors import InputError
 from rig.study.base import Key, Label, Model, Text, nearest
+from rig.study.manifest import PRACTICE_RUN
 
 BUILT_IN_FOLDER = Path(__file__).parent / "protocols"
 RECORD_SCOPE = "record"
@@ -117,6 +118,8 @@ class Trial:
 
     @property
     def title(self) -> str:
+        if self.run == PRACTICE_RUN:
+            return f"{self.task.label}, practice"
         return f"{self.task.label}, repetition {self.run} of {self.task.repetitions}"
 
 
@@ -139,7 +142,9 @@ class Protocol(Model):
         for number, step in enumerate(self.briefing, start=1):
             _known(f"briefing[{number}].groups", step.groups, [group.id for group in self.groups])
             if step.id == PRIVACY_STEP:
-                raise ValueError(f"briefing[{number}].id: {PRIVACY_STEP!r} is the rig's own step. Choose another id")
+                raise ValueError(
+                    f"briefing[{number}].id: {PRIVACY_STEP!r} is the rig's own step. Choose another id"
+                )
         if self.recording.audio and AUDIO_SCOPE not in self.consent.scope_ids:
             raise ValueError(f"recording.audio needs a consent scope with the id {AUDIO_SCOPE!r}")
         if not self.recording.cameras and self.recording.endoscope == "unused":

@@ -32,7 +32,9 @@ def enrol(store: Store, group: str | None, covariates: Mapping[str, str], operat
     answers = {}
     for name, answer in covariates.items():
         covariate = asked[choose("covariate", name, list(asked))]
-        answers[covariate.id] = choose(covariate.label.lower(), answer, covariate.choices) if covariate.choices else answer
+        answers[covariate.id] = (
+            choose(covariate.label.lower(), answer, covariate.choices) if covariate.choices else answer
+        )
     number = store.info.enrolled + 1
     while (store.root / participant_folder(f"P{number:03}")).exists():
         number += 1
@@ -41,7 +43,9 @@ def enrol(store: Store, group: str | None, covariates: Mapping[str, str], operat
         group=group,
         covariates=answers,
         enrolled_utc=now_utc(),
-        task_order=store.protocol.task_order(sum(other.group == group for other in store.participants.values())),
+        task_order=store.protocol.task_order(
+            sum(other.group == group for other in store.participants.values())
+        ),
     )
     store.commit(store.info.changed(enrolled=number), participant, act=Act("enrol", operator, participant.id))
     return participant
@@ -96,6 +100,16 @@ def override(store: Store, check: str, reason: str, operator: str) -> None:
     session = current_session(store)
     act = Act("override", operator, session.participant, {"check": check}, need_reason(reason, "An override"))
     store.commit(session.changed(overrides=session.overrides | {check: reason}), act=act)
+
+
+def end_override(store: Store, check: str, operator: str) -> None:
+    session = current_session(store)
+    check = choose("overridden device", check, list(session.overrides))
+    kept = {name: reason for name, reason in session.overrides.items() if name != check}
+    store.commit(
+        session.changed(overrides=kept),
+        act=Act("end-override", operator, session.participant, {"check": check}),
+    )
 
 
 def skip_trial(store: Store, participant: Participant, trial: Trial, reason: str, operator: str) -> None:

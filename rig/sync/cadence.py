@@ -16,7 +16,7 @@ _SOURCE_RATES_HZ = np.array([15, 20, 24000 / 1001, 24, 25, 30000 / 1001, 30, 48,
 # 60 against 59.94 fps slips once in 1000 frames; two crystals move that by up to a fifth.
 _SLIP_FRAMES = (800, 1260)
 # Less change than this, in grey levels per cell, is no motion to judge by.
-_LEAST_MOTION = 0.002
+_LEAST_MOTION = 0.005
 
 
 @dataclass(frozen=True)
@@ -42,22 +42,43 @@ def from_repeats(card: FrameClock, repeats: Flags) -> Iterator[Cadence]:
     yield from _cadences(card, repeats.astype(int))
 
 
-def from_novelty(card: FrameClock, novelty: Floats, motion: Floats) -> Iterator[Cadence]:
-    """Likeliest first."""
-    before, after = _neighbours(novelty, 3)
-    moving = np.minimum(before.max(axis=1), after.max(axis=1))
-    evident = (novelty < 0.15 * moving) & (moving > _LEAST_MOTION)
+def from_changes(card: FrameClock, changes: Floats) -> Iterator[Cadence]:
+    """`changes` has a row per frame and a column per region of the picture. Likeliest guess first."""
+    pace, novelty = _pace(changes), changes.mean(axis=1)
+    around = _neighbours(novelty, 3)
+    liveliest = np.minimum(around[:, :3].max(axis=1), around[:, 3:].max(axis=1))
+    guesses = [
+        _filled_in(novelty == 0, novelty),
+        _filled_in(pace < 0.3, novelty),
+        novelty < 0.15 * liveliest,  # Where most frames are repeats, there is no usual pace.
+        _skips(pace),
+        np.zeros(len(pace), int),
+    ]
     tried: list[Ints] = []
-    for slips in (_filled_in(evident, novelty), _filled_in(novelty == 0, novelty), _skips(motion), 0 * evident):
-        slips = np.concatenate([[0], slips[1:]])
+    for guess in guesses:
+        slips = np.concatenate([[0], guess[1:]])
         if not any(np.array_equal(slips, earlier) for earlier in tried):
             tried.append(slips)
             yield from _cadences(card, slips)
 
 
-def _neighbours(values: Floats, reach: int) -> tuple[Floats, Floats]:
-    windows = sliding_window_view(np.pad(values, reach, "reflect"), 2 * reach + 1)
-    return windows[:, :reach], windows[:, reach + 1 :]
+def _neighbours(values: Floats, reach: int) -> Floats:
+    return np.delete(sliding_window_view(np.pad(values, reach, "reflect"), 2 * reach + 1), reach, axis=1)
+
+
+def _pace(changes: Floats) -> Floats:
+    """Motion in each frame against its neighbours': 0 for a repeat, 2 after a skip, NaN where nothing moves.
+
+    Regions count by how steadily they change, which leaves blinking lights out.
+    """
+    total, weights = np.zeros((2, len(changes)))
+    for region in changes.T:
+        around = np.sort(_neighbours(region, 3), axis=1)
+        usual = (around[:, 2] + around[:, 3]) / 2 + 1e-9
+        weight = around[:, 1] * (around[:, 1] / (around[:, 4] + 1e-9)) ** 2
+        total += weight * np.minimum(region / usual, 2.6)
+        weights += weight
+    return np.asarray(total / np.where(weights > _LEAST_MOTION * changes.shape[1], weights, np.nan))
 
 
 def _cadences(card: FrameClock, slips: Ints) -> Iterator[Cadence]:
@@ -83,7 +104,11 @@ def _filled_in(evident: Flags, novelty: Floats) -> Flags:
     if len(frames) < 3 or (spacing := float(np.median(np.diff(frames)))) < 3:
         return evident
     # A still moment can also pass for a repeat. A true one has another a whole cycle away.
-    frames = frames[np.isin(frames - spacing, frames) | np.isin(frames + spacing, frames)] if spacing < 100 else frames
+    frames = (
+        frames[np.isin(frames - spacing, frames) | np.isin(frames + spacing, frames)]
+        if spacing < 100
+        else frames
+    )
     if len(frames) < 3:
         return evident
     filled = np.zeros_like(evident)
@@ -99,19 +124,18 @@ def _filled_in(evident: Flags, novelty: Floats) -> Flags:
     return filled
 
 
-def _skips(motion: Floats) -> Ints:
+def _skips(pace: Floats) -> Ints:
     """Frames with twice their neighbours' motion, if exactly one evenly spaced set of them spans the clip."""
-    around = np.concatenate(_neighbours(motion, 2), axis=1)
-    jumps = np.flatnonzero((motion > 1.45 * around.max(axis=1)) & (around.min(axis=1) > _LEAST_MOTION))
+    jumps = np.flatnonzero(pace > 1.65)
     shortest, longest = _SLIP_FRAMES
     series = []
     for first in jumps[jumps < longest]:
         seconds = jumps[(jumps >= first + shortest) & (jumps <= first + longest)]
-        series += [_series(jumps, first, second, len(motion)) for second in seconds if second - first > first]
+        series += [_series(jumps, first, second, len(pace)) for second in seconds if second - first > first]
     series = [one for one in series if one]
     if not series:
-        series = [[first] for first in jumps if max(first, len(motion) - first) < longest]
-    slips = np.zeros(len(motion), int)
+        series = [[first] for first in jumps if max(first, len(pace) - first) < longest]
+    slips = np.zeros(len(pace), int)
     if len(series) == 1:
         slips[series[0]] = -1
     return slips

@@ -41,7 +41,11 @@ class Step:
 
 def steps_between(anchors: list[Anchor]) -> list[Step]:
     return [
-        Step(later.clip_time_s - earlier.clip_time_s, later.lag_s - earlier.lag_s, earlier.error_s + later.error_s)
+        Step(
+            later.clip_time_s - earlier.clip_time_s,
+            later.lag_s - earlier.lag_s,
+            earlier.error_s + later.error_s,
+        )
         for earlier, later in zip(anchors, anchors[1:], strict=False)
     ]
 

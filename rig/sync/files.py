@@ -4,7 +4,10 @@ import json
 from pathlib import Path
 
 from rig.errors import InputError
+from rig.study.disk import Disk
 from rig.sync.engine import TakeSync
+from rig.sync.picture import draw_take
+from rig.sync.rates import Rates, rates_to_json
 from rig.sync.verdict import ClipSync
 
 
@@ -26,14 +29,25 @@ def summary_of(take: TakeSync) -> dict[str, object]:
     }
 
 
-def write_results(take: TakeSync, folder: Path) -> None:
+def write_results(take: TakeSync, folder: Path, picture: bool = False) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for clip in take.clips:
             (folder / f"{clip.path.stem}_frames.csv").write_bytes(frames_csv(clip))
         (folder / "sync.json").write_text(json.dumps(summary_of(take), indent=2) + "\n", encoding="utf-8")
+        if picture:
+            (folder / "sync.png").write_bytes(draw_take(take.clips))
     except OSError as error:
         raise InputError(f"{folder} cannot be written: {error.strerror}. Choose another folder.") from error
+
+
+def write_rates(rates: Rates, path: Path) -> None:
+    try:
+        Disk().write(path, rates_to_json(rates))
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be written: {error.strerror}. Keep the rates somewhere else."
+        ) from error
 
 
 def frames_csv(clip: ClipSync, extra: dict[str, list[str]] | None = None) -> bytes:
@@ -42,7 +56,9 @@ def frames_csv(clip: ClipSync, extra: dict[str, list[str]] | None = None) -> byt
     columns = {
         "frame": list(map(str, range(count))),
         "pts_s": [f"{pts_s:.6f}" for pts_s in clip.pts_s.tolist()],
-        "time_s": [""] * count if clip.time_s is None else [f"{time_s:.6f}" for time_s in clip.time_s.tolist()],
+        "time_s": [""] * count
+        if clip.time_s is None
+        else [f"{time_s:.6f}" for time_s in clip.time_s.tolist()],
         "repeat": [""] * count if clip.repeats is None else ["01"[flag] for flag in clip.repeats.tolist()],
     } | (extra or {})
     return "\n".join([",".join(columns), *map(",".join, zip(*columns.values(), strict=True)), ""]).encode()

@@ -17,7 +17,7 @@ _CELLS_PER_PICTURE = 320 * 240
 MAX_FILM_FRAMES = 900
 # Codec and sensor noise stay below this many grey levels in a cell.
 _NOISE_LEVELS = 4
-_NEIGHBOURHOOD = np.ones((5, 5), np.uint8)
+_REGIONS = (5, 4)
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,9 @@ class FilmReader:
         self._planes = [np.empty((MAX_FILM_FRAMES, *shape), np.uint8) for shape in shapes]
         self._held = range(0)
         self._pictures: Iterator[tuple[int, Picture]] = iter(())
-        # How much each picture differs from the one before it; NaN until both were decoded.
-        self.novelty = np.full(len(clip), np.nan)
-        # The part of that next to where the picture changed a frame earlier: things moving, not lights blinking.
-        self.motion = np.full(len(clip), np.nan)
+        # How much each region of each picture differs from the picture before; NaN until both were decoded.
+        self.changes = np.full((len(clip), _REGIONS[0] * _REGIONS[1]), np.nan, np.float32)
         self._last_coarse: MatLike | None = None
-        self._stirred: MatLike | None = None
 
     def read(self, frames: range) -> Film:
         frames = frames[:MAX_FILM_FRAMES]
@@ -69,7 +66,7 @@ class FilmReader:
             self.close()
             self._pictures = self.clip.pictures(frames.start)
             self._held = range(frames.start, frames.start)
-            self._last_coarse = self._stirred = None
+            self._last_coarse = None
         elif frames.start > self._held.start:
             kept = range(frames.start, self._held.stop)
             for plane in self._planes:
@@ -82,10 +79,10 @@ class FilmReader:
         return Film(frames, [plane[: len(frames)] for plane in self._planes], self._cell_px)
 
     def read_rest(self) -> None:
-        """Completes `novelty` and `motion`."""
-        while len(missing := np.flatnonzero(np.isnan(self.motion[2:]))):
+        """Completes `changes`."""
+        while len(missing := np.flatnonzero(np.isnan(self.changes[1:, 0]))):
             self.read(range(missing[0], min(missing[0] + 128, len(self.clip))))
-        self.novelty[0], self.motion[:2] = self.novelty[1:4].max(), self.motion[2]
+        self.changes[0] = self.changes[1:4].max(axis=0)
 
     def close(self) -> None:
         if isinstance(self._pictures, Generator):
@@ -98,21 +95,24 @@ class FilmReader:
         for source, plane in zip(decoded[1].planes(), self._planes, strict=True):
             rows, columns = plane.shape[1:]
             # Cropping to whole cells keeps OpenCV on its fast path.
-            down, across = (max(1, have // want) for have, want in zip(source.shape, (rows, columns), strict=True))
+            down, across = (
+                max(1, have // want) for have, want in zip(source.shape, (rows, columns), strict=True)
+            )
             whole_cells = source[: rows * down, : columns * across]
             cv2.resize(whole_cells, (columns, rows), plane[slot], interpolation=cv2.INTER_AREA)
         self._compare(number, self._planes[0][slot])
 
     def _compare(self, number: int, luma: Pixels) -> None:
         """In cells large enough that a codec's noise averages out and motion does not."""
-        coarse = cv2.resize(luma, (-(-luma.shape[1] // 4), -(-luma.shape[0] // 4)), interpolation=cv2.INTER_AREA)
+        coarse = cv2.resize(
+            luma, (-(-luma.shape[1] // 4), -(-luma.shape[0] // 4)), interpolation=cv2.INTER_AREA
+        )
         if self._last_coarse is not None:
             change = cv2.absdiff(coarse, self._last_coarse)
             clear = cv2.threshold(change, _NOISE_LEVELS, 0, cv2.THRESH_TOZERO)[1]
-            self.novelty[number] = cv2.mean(clear)[0] + 0.001 * cv2.mean(change)[0]
-            if self._stirred is not None:
-                self.motion[number] = cv2.mean(cv2.copyTo(clear, self._stirred))[0]
-            self._stirred = cv2.dilate(clear, _NEIGHBOURHOOD)
+            # A trace of the noise is kept, so that only an identical picture gives zero.
+            weighted = cv2.addWeighted(clear, 1, change, 0.001, 0, dtype=cv2.CV_32F)
+            self.changes[number] = cv2.resize(weighted, _REGIONS, interpolation=cv2.INTER_AREA).ravel()
         self._last_coarse = coarse
 
 

@@ -54,7 +54,9 @@ class Fit:
         scatters the partly lit frames, so their scatter measures it. The factor is fitted on generated footage.
         """
         partial = self.residuals[_is_partial(self.trace.brightness)]
-        return 0.45 * min(0.04, float(np.sqrt(np.mean(partial**2)))) * self.exposure_s if len(partial) else 0.0
+        return (
+            0.45 * min(0.04, float(np.sqrt(np.mean(partial**2)))) * self.exposure_s if len(partial) else 0.0
+        )
 
     @property
     def misfit(self) -> float:
@@ -120,7 +122,9 @@ def drift_within(fits: list[Fit], log: FlashLog) -> tuple[float, float]:
     pull = information = 0.0
     for fit in fits:
         times_s = fit.trace.times_s + fit.lag_s
-        later, earlier = (response(log.lit_share(times_s + nudge_s, fit.exposure_s), fit.bend) for nudge_s in (2e-4, -2e-4))
+        later, earlier = (
+            response(log.lit_share(times_s + nudge_s, fit.exposure_s), fit.bend) for nudge_s in (2e-4, -2e-4)
+        )
         slope = (later - earlier) / 4e-4 / fit.noise * _is_partial(fit.trace.brightness)
         if np.count_nonzero(slope) >= 4:
             lever = slope * (times_s - np.average(times_s, weights=slope**2))
@@ -160,7 +164,13 @@ def _soft_minimum(chi2: Floats) -> Floats:
 
 class _Grid:
     def __init__(
-        self, fit: Fit, log: FlashLog, frame_error_s: float, lag_count: int, exposures_s: Floats, bends: Floats
+        self,
+        fit: Fit,
+        log: FlashLog,
+        frame_error_s: float,
+        lag_count: int,
+        exposures_s: Floats,
+        bends: Floats,
     ) -> None:
         self._fit, trace = fit, fit.trace
         self._axes = lags_s, _, _ = np.linspace(*fit.lag_span_s, lag_count), exposures_s, bends
@@ -211,7 +221,10 @@ class _Grid:
             lag_sd_s=float(np.sqrt(variance)),
             lag_span_s=spans[0],
             exposure_s=means[1],
-            exposure_span_s=(max(spans[1][0], _SHORTEST_EXPOSURE_S), min(spans[1][1], self._fit.longest_exposure_s)),
+            exposure_span_s=(
+                max(spans[1][0], _SHORTEST_EXPOSURE_S),
+                min(spans[1][1], self._fit.longest_exposure_s),
+            ),
             bend=means[2],
             bend_span=(max(spans[2][0], _BEND_SPAN[0]), min(spans[2][1], _BEND_SPAN[1])),
             residuals=residuals,
@@ -220,7 +233,11 @@ class _Grid:
 
     def _noise_from(self, residuals: Floats) -> Floats:
         size = np.abs(residuals)
-        steady = max(0.004, 1.1 * float(np.percentile(size[~self._partial], 68))) if (~self._partial).any() else 0.1
+        steady = (
+            max(0.004, 1.1 * float(np.percentile(size[~self._partial], 68)))
+            if (~self._partial).any()
+            else 0.1
+        )
         assumed = max(1.5 * steady, 2 * _LEAST_CHANGE_NOISE)
         # A few partly lit frames can be fitted exactly, so they only count beside an assumed noise.
         partial = np.minimum(size[self._partial], 4 * max(assumed, float(np.median(size))))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rig.arrays import Flags, Floats
+from rig.arrays import Flags, Floats, Ints
 from rig.errors import InputError
 from rig.tables import format_table, read_table
 
@@ -109,11 +109,16 @@ class FlashLog(Edges):
         return knots_s, np.concatenate([[0], np.cumsum(np.diff(knots_s) * lit)])
 
     @cached_property
+    def after_pauses(self) -> Ints:
+        gaps_s = np.diff(self.times_s)
+        return np.flatnonzero(gaps_s > max(0.5, 6 * float(np.median(gaps_s)))) + 1
+
+    @cached_property
     def bursts(self) -> list[Edges]:
         """Runs of edges between pauses. A long or lone run is cut up, so that its pieces give drift."""
-        gaps_s = np.diff(self.times_s)
-        pauses = np.flatnonzero(gaps_s > max(1.0, 6 * float(np.median(gaps_s)))) + 1
-        runs = [run for run in np.split(np.arange(len(self)), pauses) if len(run) >= MIN_BURST_EDGES]
+        runs = [
+            run for run in np.split(np.arange(len(self)), self.after_pauses) if len(run) >= MIN_BURST_EDGES
+        ]
         if not runs and len(self) >= MIN_BURST_EDGES:
             runs = [np.arange(len(self))]
         bursts = []

@@ -72,7 +72,17 @@ def trace_of(patch: Patch, log: FlashLog, burst: Edges, clock: FrameClock, near_
         return None
     previous = np.concatenate([brightness[:1], brightness[:-1]])
     grain = 1.48 * float(np.median(np.abs(np.concatenate([brightness[off], brightness[on] - 1]))))
-    return Trace(frames=frames[usable], times_s=times_s[usable], brightness=brightness[usable], previous_brightness=previous[usable], ambient=ambient[usable], rough_lag_s=lag_s, score=score, glow_levels=float(np.abs(glow).max()), grain=grain)
+    return Trace(
+        frames=frames[usable],
+        times_s=times_s[usable],
+        brightness=brightness[usable],
+        previous_brightness=previous[usable],
+        ambient=ambient[usable],
+        rough_lag_s=lag_s,
+        score=score,
+        glow_levels=float(np.abs(glow).max()),
+        grain=grain,
+    )
 
 
 def _follows(brightness: Floats, expected_steps: Floats, half_window: int) -> Flags:
@@ -100,9 +110,10 @@ def _obstructed(
     """Frames that look like no mixture of lit and dark: something passes in front of the LED."""
     level = np.clip(brightness, 0, 1)
     looks = np.stack([np.ones_like(level), level, level**2, level**3], axis=1)
-    # The middle half of the ambient range is flicker; its extremes may be the hand itself.
-    low, high = np.percentile(ambient[following], [10, 90])
-    looks = np.column_stack([looks, np.clip(ambient, low, high)])
+    # The usual range of the surroundings is flicker; anything beyond it may be the hand itself.
+    ambient = ambient - np.median(ambient[following])
+    flicker = 2.5 * np.median(np.abs(ambient[following]))
+    looks = np.column_stack([looks, np.clip(ambient, -flicker, flicker)])
     counted = weights > 0
     emphasis = np.sqrt(weights[counted]) / np.sqrt(weights[counted]).sum()
     trusted = following

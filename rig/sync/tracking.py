@@ -19,7 +19,9 @@ def tracked_patch(film: Film, lit: Floats, period_s: float) -> Patch | None:
     # The strongest glow over a few neighbouring flashes is the LED: a glint does not keep time with the code.
     seed_evidence, seed, seed_at = 0.0, np.zeros(2), 0
     for start in range(0, len(bright) - 5, 4):
-        evidence = sum(np.sqrt(cv2.blur(_glow(film, frame, dark), (5, 5))) for frame in bright[start : start + 6])
+        evidence = sum(
+            np.sqrt(cv2.blur(_glow(film, frame, dark), (5, 5))) for frame in bright[start : start + 6]
+        )
         _, peak, _, place = cv2.minMaxLoc(np.asarray(evidence))
         if peak > seed_evidence:
             seed_evidence, seed, seed_at = peak, np.array(place, float), start + 3
@@ -63,7 +65,9 @@ def _centre(glow: Floats, near: Floats) -> tuple[Floats, float]:
     _, peak, _, (x, y) = cv2.minMaxLoc(blurred)
     rows, columns = np.indices(blurred.shape)
     weights = np.maximum(blurred - 0.4 * peak, 0) * (np.hypot(columns - x, rows - y) < 7) + 1e-9
-    return np.array([left + np.average(columns, weights=weights), top + np.average(rows, weights=weights)]), peak
+    return np.array(
+        [left + np.average(columns, weights=weights), top + np.average(rows, weights=weights)]
+    ), peak
 
 
 def _smooth_path(frames: Floats, places: Floats, count: int, width_frames: float) -> Floats:

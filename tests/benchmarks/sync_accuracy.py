@@ -26,7 +26,10 @@ def trial(kind, seed, size):
         "right_reason": kind in footage.HEALTHY or footage.FAULTY[kind][1] in (clip.reason or ""),
     }
     if row["passed"] != (kind in footage.HEALTHY) or row["of_bound"] > 1 or not row["right_reason"]:
-        print(f"{kind}, seed {seed}: {clip.verdict}, {row['rms_ms']:.2f} ms, {row['of_bound']:.2f} of bound. {clip.reason}", flush=True)
+        print(
+            f"{kind}, seed {seed}: {clip.verdict}, {row['rms_ms']:.2f} ms, {row['of_bound']:.2f} of bound. {clip.reason}",
+            flush=True,
+        )
     return row
 
 

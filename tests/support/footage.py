@@ -237,7 +237,10 @@ class _Scene:
         self.tones = self._tone(levels)
         self.light_of = np.interp(np.arange(256), self.tones, levels).astype(np.float32)
         edges_s = np.concatenate([[-1e6], log.times_s, [1e6]])
-        self.on_time = edges_s, np.concatenate([[0], np.cumsum(np.diff(edges_s) * np.append(False, log.rising))])
+        self.on_time = (
+            edges_s,
+            np.concatenate([[0], np.cumsum(np.diff(edges_s) * np.append(False, log.rising))]),
+        )
 
     def _tone(self, light):
         level = np.clip(light, 0, 1) ** (1 / self.gamma)
@@ -252,12 +255,25 @@ class _Scene:
         progress = np.clip((age_s / (self.log.end_s - self.log.start_s) - 0.45) * 10, 0, 1)
         shift = shot.sway_px * np.sin([1.3 * age_s + phases[0], 0.9 * age_s + phases[1]]) * [1, 0.5]
         shift = shift + np.multiply(shot.shift_px, progress)
-        image = cv2.getRectSubPix(self.background, shot.size, tuple((self.size - 1) / 2 + self._MARGIN_PX - shift))
+        image = cv2.getRectSubPix(
+            self.background, shot.size, tuple((self.size - 1) / 2 + self._MARGIN_PX - shift)
+        )
         for hand in range(2):
             angle = (1.1 + 0.5 * hand) * age_s + phases[2 + hand]
             centre = self.size * (0.5 + np.array([0.3 * np.cos(angle), 0.08 * np.sin(angle)]))
             axes = (width * 16 // 12, height * 16 // 16)
-            cv2.ellipse(image, tuple(int(v * 16) for v in centre), axes, 0, 0, 360, (140, 170, 215), -1, cv2.LINE_AA, 4)
+            cv2.ellipse(
+                image,
+                tuple(int(v * 16) for v in centre),
+                axes,
+                0,
+                0,
+                360,
+                (140, 170, 215),
+                -1,
+                cv2.LINE_AA,
+                4,
+            )
         if self.random.random() < 0.05:
             glint = self.size * self.random.uniform(0, 1, 2)
             cv2.circle(image, tuple(int(v) for v in glint), 2, (255, 255, 255), -1)
@@ -286,6 +302,10 @@ class _Scene:
         if not lit.any() or not shot.led_gain:
             return
         distance = np.hypot(columns - centre_px[0], rows - centre_px[1]) / radius_px
-        glow = np.exp(-(distance**2)) if shot.reflection else np.exp(-(distance**4)) + 0.03 * np.exp(-(distance**2) / 4)
+        glow = (
+            np.exp(-(distance**2))
+            if shot.reflection
+            else np.exp(-(distance**4)) + 0.03 * np.exp(-(distance**2) / 4)
+        )
         light = self.light_of[region] + (gain * shot.led_gain * glow * lit)[..., None] * shot.led_colour
         region[:] = self._tone(light).round()

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -62,6 +62,8 @@ class Camera:
         self.model: str | None = None
         # A camera that may be filming is never reset, however silent.
         self.may_be_filming = False
+        # Set during takes: a search of the USB bus could otherwise reset a neighbour that is filming.
+        self.others_may_be_filming = False
         self._usb_backend = usb_backend
         self._link: tuple[ChdkSession, Resident] | None = None
         self._tick_lead_ms: float | None = None
@@ -75,7 +77,16 @@ class Camera:
         with self._talking() as (_, script):
             tick, phase, token, movie, battery, free_kib, zoom, prepared = script.ask("status").split()
             is_prepared = prepared == f"{self.config.zoom_step}:{self.config.focus_mm}"
-            status = CameraStatus(int(tick), phase, token, int(movie), int(battery), int(free_kib) * 1024, int(zoom), is_prepared)
+            status = CameraStatus(
+                int(tick),
+                phase,
+                token,
+                int(movie),
+                int(battery),
+                int(free_kib) * 1024,
+                int(zoom),
+                is_prepared,
+            )
         self.may_be_filming = not status.is_idle
         return status
 
@@ -86,7 +97,9 @@ class Camera:
 
     def sync_ticks(self) -> None:
         """A reply can only be late, so the sample that shows the camera furthest ahead is the truest."""
-        self._tick_lead_ms = max(self.status().tick_ms - time.monotonic() * 1000 for _ in range(_TICK_SAMPLES))
+        self._tick_lead_ms = max(
+            self.status().tick_ms - time.monotonic() * 1000 for _ in range(_TICK_SAMPLES)
+        )
 
     def start(self, token: str, at_s: float | None, limit_s: float) -> None:
         """Arms the camera for a time on the take clock or, without one, for the 5 V line to drop."""
@@ -105,7 +118,9 @@ class Camera:
             while True:
                 total, *page = script.ask("list", len(names) + 1, patience_s=15).split("\n")
                 if int(total) > MAX_CLIPS_ON_CARD:
-                    raise DeviceError(f"its card holds more than {MAX_CLIPS_ON_CARD:,} clips. Use another card")
+                    raise DeviceError(
+                        f"its card holds more than {MAX_CLIPS_ON_CARD:,} clips. Use another card"
+                    )
                 names += page
                 if len(names) >= int(total) or not page:
                     return sorted(filter(_CLIP_PATH.fullmatch, names))
@@ -114,8 +129,8 @@ class Camera:
         with self._talking() as (_, script):
             return int(script.ask("size", _checked(clip), patience_s=5)) % 2**32  # Negative from 2 GiB.
 
-    def download(self, clip: str, size_bytes: int, sink: Sink, progress: Callable[[int], None]) -> str:
-        """The SHA-256 of what `sink` was given."""
+    def download(self, clip: str, size_bytes: int, sink: Sink | None = None) -> str:
+        """The SHA-256 of what arrived."""
         digest, received = hashlib.sha256(), 0
 
         def take(piece: bytes) -> None:
@@ -124,15 +139,21 @@ class Camera:
             if received > size_bytes:
                 raise PtpError(f"it sends more of {clip} than there is")
             digest.update(piece)
-            sink(piece)
-            progress(received)
+            if sink:
+                sink(piece)
 
         with self._talking() as (session, _):
             if not 0 < size_bytes < DOWNLOAD_LIMIT_BYTES:
-                problem = "is empty" if not size_bytes else "is past CHDK's 2 GiB limit. Put the card in a reader and run `rig import`"
+                problem = (
+                    "is empty"
+                    if not size_bytes
+                    else "is past CHDK's 2 GiB limit. Put the card in a reader and run `rig import`"
+                )
                 raise DeviceError(f"{clip} {problem}")
             if not session.download(f"A/DCIM/{_checked(clip)}", take) == received == size_bytes:
-                raise DeviceError(f"only {received} of the {size_bytes} bytes of {clip} arrived. Check its cable")
+                raise DeviceError(
+                    f"only {received} of the {size_bytes} bytes of {clip} arrived. Check its cable"
+                )
         return digest.hexdigest()
 
     def remove(self, clip: str) -> None:
@@ -155,7 +176,9 @@ class Camera:
     def _talking(self) -> Iterator[tuple[ChdkSession, Resident]]:
         try:
             if self._link is None:
-                session, info = open_camera(self.config, not self.may_be_filming, self._usb_backend)
+                session, info = open_camera(
+                    self.config, not (self.may_be_filming or self.others_may_be_filming), self._usb_backend
+                )
                 self.model, self._link = info.model, (session, Resident(session))
                 try:
                     self._link[1].start()

@@ -1,0 +1,1 @@
+"""Running takes: the state table, preflight, the take procedure, collection and recovery."""

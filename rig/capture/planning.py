@@ -1,0 +1,115 @@
+"""Whether a take may be recorded now, and the manifest that announces it."""
+
+import time
+import uuid
+from importlib.metadata import version
+
+from rig.capture.checks import Check
+from rig.capture.station import Station
+from rig.errors import InputError, RefusedError
+from rig.study import visits
+from rig.study.base import now_utc
+from rig.study.consent import basis_for_recording
+from rig.study.decisions import next_take_number
+from rig.study.manifest import ENDOSCOPE, PRACTICE_RUN, Manifest, Stream, Sync
+from rig.study.protocol import AUDIO_SCOPE, Trial
+from rig.study.records import Session
+from rig.study.store import Store
+
+
+def choose_trial(
+    store: Store, simulated: bool, task: str | None, run: int | None, is_practice: bool
+) -> Trial:
+    """The next one that is due, unless one is named. Refuses what the study's rules forbid."""
+    session = visits.current_session(store)
+    basis_for_recording(store, store.participant(session.participant))
+    if store.info.simulated not in (None, simulated):
+        holds, rig = ("simulated", "real") if store.info.simulated else ("real", "simulated")
+        raise RefusedError(f"This study holds {holds} takes, and this rig is {rig}. Use another study.")
+    if waiting := visits.take_to_review(store, session.participant):
+        raise RefusedError(f"{waiting.folder.name} awaits a decision. Accept or reject it first.")
+    rows = visits.progress(store, session.participant)
+    if task is not None:
+        rows = [row for row in rows if row.trial.task == store.protocol.task(task)]
+    elif run is not None:
+        raise InputError("A repetition needs its task. Name the task too.")
+    due = next((row.trial for row in rows if row.state == "to do"), None)
+    if is_practice:
+        return Trial((due or rows[0].trial).task, PRACTICE_RUN)
+    if task is not None and run is not None:
+        return store.protocol.trial(task, run)
+    if due is None:
+        raise RefusedError(
+            f"{session.participant} has no trial left to record. To repeat one, name its task and run."
+        )
+    return due
+
+
+def refuse_on_failures(checks: list[Check], session: Session) -> None:
+    failures = [
+        check for check in checks if check.level == "failure" and check.device not in session.overrides
+    ]
+    if failures:
+        lines = " ".join(dict.fromkeys(f"{check.device}: {check.text}" for check in failures))
+        raise RefusedError(f"Preflight failed. {lines} Fix this, or override the device with a reason.")
+
+
+def new_manifest(
+    store: Store, station: Station, trial: Trial, checks: list[Check], operator: str
+) -> Manifest:
+    session, recording = visits.current_session(store), store.protocol.recording
+    basis = basis_for_recording(store, store.participant(session.participant))
+    absent = {
+        check.device: check.text for check in checks if check.level == "failure" and check.subject == "link"
+    }
+    streams = [
+        Stream(
+            name=camera.name,
+            role="camera",
+            model=camera.driver.model,
+            serial=camera.driver.config.serial,
+            settings=camera.driver.config.model_dump(include={"zoom_step", "focus_mm"}),
+        )
+        for camera in station.cameras
+    ]
+    streams = [
+        missing(one, f"Left out: {absent[one.name]}") if one.name in absent else one for one in streams
+    ]
+    if station.endoscope:
+        streams.append(
+            Stream(
+                name=ENDOSCOPE, role="endoscope", settings={"driver": station.endoscope.driver.config.driver}
+            )
+        )
+    if all(stream.state == "missing" for stream in streams):
+        raise RefusedError("No device can record. Fix at least one of them.")
+    return Manifest(
+        take_id=str(uuid.uuid4()),
+        participant=session.participant,
+        session=session.number,
+        task=trial.task.id,
+        run=trial.run,
+        take=next_take_number(store, session.participant, trial.task.id, trial.run),
+        status="recording",
+        simulated=station.config.simulated,
+        operator=operator,
+        consent=basis,
+        protocol_sha256=store.protocol_sha256,
+        software_version=version("multicam-rig"),
+        started_utc=now_utc(),
+        started_s=time.monotonic(),
+        trigger="wired"
+        if station.config.trigger == "wired" and station.box and not station.box.problem
+        else "scheduled",
+        sync_required=recording.sync,
+        keep_audio=recording.audio and AUDIO_SCOPE in basis.scopes,
+        overrides=session.overrides,
+        unconfirmed_steps=visits.unconfirmed_steps(store, session),
+        streams=streams,
+    )
+
+
+def missing(stream: Stream, problem: str) -> Stream:
+    return stream.changed(
+        state="missing", problem=problem, sync=Sync(verdict="fail", reason="There is no video.")
+    )

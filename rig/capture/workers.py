@@ -1,0 +1,64 @@
+"""Child processes for work on video, which can hang or crash in native code and must not stall the daemon."""
+
+import asyncio
+import importlib
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import TypeVar
+
+from rig.errors import MediaError
+
+Result = TypeVar("Result")
+# Each may hold a stretch of decoded film, so their number bounds memory.
+_COUNT = min(3, os.cpu_count() or 1)
+
+
+class Workers:
+    def __init__(self) -> None:
+        self._pool: ProcessPoolExecutor | None = None
+        self._free = asyncio.Semaphore(_COUNT)
+
+    async def warm_up(self) -> None:
+        """So that the first verdict does not wait for imports."""
+        await asyncio.gather(*(self.run(_load_libraries, 60) for _ in range(_COUNT)))
+
+    async def run(self, job: Callable[[], Result], deadline_s: float) -> Result:
+        async with self._free:  # Waiting in line does not count against the deadline.
+            for _ in range(2):  # One job's crash breaks the pool for its innocent neighbours too.
+                pool = self._pool = self._pool or ProcessPoolExecutor(
+                    _COUNT, multiprocessing.get_context("spawn"), _end_with_parent
+                )
+                try:
+                    return await asyncio.wait_for(asyncio.wrap_future(pool.submit(job)), deadline_s)
+                except (BrokenProcessPool, TimeoutError):
+                    if pool is self._pool:
+                        self.close()
+        raise MediaError("The video is unreadable: it crashes or hangs the decoder.")
+
+    def close(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool:
+            for process in list(pool._processes.values()):  # Python offers no public way before 3.14.
+                process.kill()
+            pool.shutdown(cancel_futures=True)
+
+
+def _end_with_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+        os._exit(0)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _load_libraries() -> None:
+    importlib.import_module("rig.capture.ingest")
+    importlib.import_module("cv2").setNumThreads(1)

@@ -1,0 +1,79 @@
+"""The tree of commands."""
+
+from collections.abc import Callable
+
+import typer
+
+from rig.cli import daemon, participants, simulation, sync, takes, upkeep
+
+
+def _group(summary: str, commands: dict[str, Callable[..., None]]) -> typer.Typer:
+    group = typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for name, command in commands.items():
+        group.command(name)(command)
+    return group
+
+
+app = _group(
+    "Record a bench from several cameras, with sync measured in every take. New here? Try `rig demo`.",
+    {
+        "demo": simulation.demo,
+        "tui": daemon.tui,
+        "init": participants.init,
+        "daemon": daemon.daemon,
+        "status": daemon.status,
+        "stop": daemon.stop,
+        "overview": participants.overview,
+        "enrol": participants.enrol,
+        "consent": participants.consent,
+        "withdraw": participants.withdraw,
+        "erase": participants.erase,
+        "preflight": takes.preflight,
+        "sync": sync.sync,
+        "verify": upkeep.verify,
+        "backup": upkeep.backup,
+        "import": upkeep.import_card,
+        "doctor": upkeep.doctor,
+        "schemas": upkeep.schemas,
+        "sim": simulation.sim,
+        "fault": simulation.fault,
+    },
+)
+_SUBGROUPS: dict[str, tuple[str, dict[str, Callable[..., None]]]] = {
+    "session": (
+        "One visit by one participant.",
+        {
+            "start": participants.start_session,
+            "confirm": participants.confirm,
+            "override": participants.override,
+            "skip": participants.skip,
+            "end": participants.end_session,
+        },
+    ),
+    "take": (
+        "Record a take and decide on it.",
+        {
+            "start": takes.start,
+            "mark": takes.mark,
+            "stop": takes.stop,
+            "collect": takes.collect,
+            "accept": takes.accept,
+            "reject": takes.reject,
+            "show": takes.show,
+            "move": takes.move,
+        },
+    ),
+    "cards": ("The cameras' memory cards.", {"clear": upkeep.clear_cards}),
+    "remote": (
+        "Who may control the daemon from another computer.",
+        {"grant": daemon.grant, "revoke": daemon.revoke},
+    ),
+}
+for _name, (_summary, _commands) in _SUBGROUPS.items():
+    app.add_typer(_group(_summary, _commands), name=_name)

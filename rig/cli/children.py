@@ -1,0 +1,88 @@
+"""Starting the daemon and the simulator as processes of their own."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rig.daemon.access import address_file
+from rig.errors import InputError, RigError
+
+_START_S = 60.0
+_STOP_S = 120.0
+
+
+def when_parent_ends(action: Callable[[], object]) -> None:
+    """However the parent dies, its end of our standard input closes."""
+
+    def wait() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        action()
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def start_daemon(study: Path, rig_file: Path, with_parent: bool) -> subprocess.Popen[bytes]:
+    return _start(["daemon", "--study", str(study), "--rig", str(rig_file)], address_file(study), with_parent)
+
+
+@contextmanager
+def simulated_rig(study: Path, folder: Path, seed: int) -> Iterator[None]:
+    """The daemon is ended first, so that a take in progress is closed and collected."""
+    rig_file = folder / "rig.toml"
+    with (
+        _ending(_start(["sim", str(folder), "--seed", str(seed)], rig_file, True)),
+        _ending(start_daemon(study, rig_file, True)),
+    ):
+        yield
+
+
+@contextmanager
+def _ending(process: subprocess.Popen[bytes]) -> Iterator[None]:
+    with process:
+        try:
+            yield
+        finally:
+            process.terminate()
+            try:
+                process.wait(_STOP_S)
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+
+def _start(arguments: list[str], ready_file: Path, with_parent: bool) -> subprocess.Popen[bytes]:
+    """Returns once the child has written `ready_file`, or raises what it said on failing."""
+
+    def stamp() -> int | None:
+        try:
+            return ready_file.stat().st_mtime_ns
+        except OSError:
+            return None
+
+    stale = stamp()
+    with tempfile.TemporaryFile() as messages:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "rig", *arguments, *["--with-parent"] * with_parent],
+            stdin=subprocess.PIPE if with_parent else subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=messages,
+            start_new_session=True,  # Losing the terminal must not reach it.
+        )
+        give_up_s = time.monotonic() + _START_S
+        while process.poll() is None and time.monotonic() < give_up_s:
+            if stamp() not in (None, stale):
+                return process
+            time.sleep(0.02)
+        with process:
+            process.kill()
+        messages.seek(0)
+        said = (
+            messages.read().decode(errors="replace").strip()
+            or f"`rig {arguments[0]}` did not start. Run it by hand to see why."
+        )
+    raise InputError(said) if process.returncode == InputError.exit_status else RigError(said)

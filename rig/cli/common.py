@@ -1,0 +1,81 @@
+"""Options and output that commands share."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rig.study.home import find_study
+
+if TYPE_CHECKING:
+    from rig.daemon.client import Client
+
+StudyOption = Annotated[
+    Path | None, typer.Option("--study", envvar="RIG_STUDY", metavar="DIR", help="The study's folder.")
+]
+RigOption = Annotated[
+    Path | None, typer.Option("--rig", envvar="RIG_CONFIG", metavar="FILE", help="The rig file.")
+]
+OperatorOption = Annotated[
+    str | None,
+    typer.Option("--operator", envvar="RIG_OPERATOR", help="For the audit log. Default: your login name."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ReasonOption = Annotated[str | None, typer.Option("--reason", help="Why, in a few words.")]
+ParticipantArgument = Annotated[str, typer.Argument(metavar="ID", help="A pseudonym such as P001.")]
+TaskOption = Annotated[str | None, typer.Option("--task", help="A task of the protocol.")]
+RunOption = Annotated[int | None, typer.Option("--run", help="Which repetition of the task, from 1.")]
+# Set by `rig demo` on its children, which must not outlive it.
+WithParentOption = Annotated[bool, typer.Option("--with-parent", hidden=True)]
+
+
+def client_for(study: Path | None, operator: str | None = None) -> "Client":
+    from rig.daemon.client import Client
+
+    return Client(study if study and study.is_file() else find_study(study), operator)
+
+
+def on_records(study: Path | None, operator: str | None, name: str, /, **arguments: object) -> Any:
+    from rig.daemon.offline import call_on_records
+
+    with client_for(study, operator) as client:
+        return call_on_records(client, name, **arguments)
+
+
+def comma_list(values: Iterable[str] | None) -> list[str]:
+    return [word for value in values or [] for word in value.replace(",", " ").replace(";", " ").split()]
+
+
+def say(text: str) -> None:
+    """For people. Standard output is kept for results."""
+    print(text, file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [list(header), *(["-" if cell is None else str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        print("".join(char if char.isprintable() else "?" for char in line))
+
+
+def sync_cells(sync: dict[str, Any]) -> list[str | None]:
+    """Offset, drift, bound, verdict and reason."""
+    offset_s, drift_ppm, bound_s = sync["offset_s"], sync["drift_ppm"], sync["error_bound_s"]
+    return [
+        None if offset_s is None else f"{offset_s:.5f}",
+        None if drift_ppm is None else f"{drift_ppm:+.1f}",
+        None if bound_s is None else f"{bound_s * 1e3:.2f}",
+        sync["verdict"],
+        sync["reason"] or "",
+    ]
+
+
+SYNC_HEADER = ["offset s", "drift ppm", "bound ms", "verdict", ""]

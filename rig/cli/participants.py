@@ -1,0 +1,209 @@
+"""Commands on a study's people and sessions. None needs a daemon."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rig.cli.common import (
+    JsonOption,
+    OperatorOption,
+    ParticipantArgument,
+    ReasonOption,
+    RunOption,
+    StudyOption,
+    TaskOption,
+    comma_list,
+    on_records,
+    print_json,
+    print_table,
+    say,
+)
+from rig.errors import InputError
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    protocol: Annotated[
+        str, typer.Option(metavar="NAME_OR_FILE", help="open-surgery, laparoscopy, or your own.")
+    ] = "open-surgery",
+    group_access: Annotated[
+        bool, typer.Option("--group-access", help="Let the folder's Unix group in too.")
+    ] = False,
+    operator: OperatorOption = None,
+) -> None:
+    """Make a new study."""
+    from rig.daemon.client import login_name
+    from rig.study.protocol import protocol_file
+    from rig.study.store import create_study
+
+    create_study(folder, protocol_file(protocol), operator or login_name(), group_access)
+    say(f"Made {folder}. Check the consent form and tasks in its protocol.toml before the first participant.")
+
+
+def overview(
+    participant: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="Show this participant's takes.")
+    ] = None,
+    study: StudyOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show how far the study, or one participant, has come."""
+    view = (
+        on_records(study, None, "participant", participant=participant)
+        if participant
+        else on_records(study, None, "overview")
+    )
+    if as_json:
+        print_json(view)
+    elif participant:
+        print(
+            f"{view['participant']['id']}, {view['participant']['group']}. Consent {view['consent']}: {', '.join(view['granted']) or 'no scope'}."
+        )
+        folder = "sub-{participant}/ses-{session:02}/task-{task}_run-{run:02}_take-{take:02}"
+        print_table(
+            ["take", "status", "reason"],
+            ([folder.format(**take), take["status"], take["reason"] or ""] for take in view["takes"]),
+        )
+    else:
+        print_table(
+            ["group", "enrolled", "finished", "target"],
+            ([one["id"], one["enrolled"], one["finished"], one["target"] or None] for one in view["groups"]),
+        )
+        print()
+        rows = (
+            [
+                one["id"],
+                one["group"],
+                one["consent"],
+                f"{one['trials_done']}/{one['trials']}",
+                one["attention"],
+            ]
+            for one in view["participants"]
+        )
+        print_table(["id", "group", "consent", "trials", "attention"], rows)
+        for damage in view["damage"]:
+            say(damage)
+
+
+def enrol(
+    group: Annotated[str | None, typer.Option(help="A group of the protocol.")] = None,
+    covariate: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Repeat for each.")
+    ] = None,
+    study: StudyOption = None,
+    operator: OperatorOption = None,
+) -> None:
+    """Enrol a participant, and print their pseudonym."""
+    if malformed := [pair for pair in covariate or [] if "=" not in pair]:
+        raise InputError(f"The covariate {malformed[0]!r} has no value. Write NAME=VALUE.")
+    covariates = dict(pair.split("=", 1) for pair in covariate or [])
+    print(on_records(study, operator, "enrol", group=group, covariates=covariates)["id"])
+
+
+def consent(
+    participant: ParticipantArgument,
+    grant: Annotated[
+        list[str] | None, typer.Option(metavar="SCOPE[,SCOPE...]", help="Every other scope is a no.")
+    ] = None,
+    decline: Annotated[bool, typer.Option("--decline", help="A no to everything.")] = False,
+    electronic: Annotated[bool, typer.Option("--electronic", help="It was not signed on paper.")] = False,
+    study: StudyOption = None,
+    operator: OperatorOption = None,
+) -> None:
+    """Record a participant's whole answer to the consent form."""
+    if bool(scopes := comma_list(grant)) == decline:
+        raise InputError("Give either --grant record[,SCOPE...] or --decline.")
+    event = on_records(
+        study,
+        operator,
+        "consent",
+        participant=participant,
+        grant=scopes,
+        method="electronic" if electronic else "paper",
+    )
+    granted = [scope for scope, is_granted in event["scopes"].items() if is_granted]
+    say(f"Consent {event['id']} grants: {', '.join(granted) or 'nothing'}.")
+
+
+def withdraw(
+    participant: ParticipantArgument,
+    scope: Annotated[
+        list[str] | None, typer.Option(metavar="SCOPE[,SCOPE...]", help="Withdraw only these.")
+    ] = None,
+    study: StudyOption = None,
+    operator: OperatorOption = None,
+) -> None:
+    """Stop recording a participant, or drop some scopes. Deletes nothing; see `erase`."""
+    on_records(study, operator, "withdraw", participant=participant, scopes=comma_list(scope))
+    say(f"Withdrawn: {', '.join(comma_list(scope)) or 'further recording'}.")
+
+
+def erase(
+    participant: ParticipantArgument,
+    confirm: Annotated[
+        str | None, typer.Option(metavar="ID", help="The pseudonym again. Without it, only a preview.")
+    ] = None,
+    study: StudyOption = None,
+    operator: OperatorOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Delete all of a participant's recordings, here and on the cards."""
+    erasure = on_records(study, operator, "erase", participant=participant, confirm=confirm)
+    if as_json:
+        return print_json(erasure)
+    from rig.study.records import Erasure
+
+    is_done = on_records(study, operator, "participant", participant=participant)["erasure"] is not None
+    print(Erasure.model_validate(erasure).summary(is_done))
+    if not is_done:
+        say(f"Nothing was deleted. To go ahead, add --confirm {erasure['participant']}.")
+    return None
+
+
+def start_session(
+    participant: ParticipantArgument, study: StudyOption = None, operator: OperatorOption = None
+) -> None:
+    """Open a session, or carry on with the participant's open one."""
+    session = on_records(study, operator, "start-session", participant=participant)
+    say(f"Session {session['number']} of {session['participant']} is open.")
+
+
+def end_session(study: StudyOption = None, operator: OperatorOption = None) -> None:
+    """End the open session. The participant can return another day."""
+    on_records(study, operator, "end-session")
+    say("The session has ended.")
+
+
+def confirm(
+    steps: Annotated[
+        list[str], typer.Argument(metavar="STEP...", help="Briefing steps of the protocol, or `privacy`.")
+    ],
+    study: StudyOption = None,
+    operator: OperatorOption = None,
+) -> None:
+    """Tick checklist steps."""
+    for step in comma_list(steps):
+        on_records(study, operator, "confirm", step=step)
+
+
+def override(
+    device: Annotated[str, typer.Argument(help="A camera's name, endo, box or host.")],
+    reason: ReasonOption = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Require the device again.")] = False,
+    study: StudyOption = None,
+    operator: OperatorOption = None,
+) -> None:
+    """Record in this session although a device fails preflight."""
+    on_records(study, operator, "override", device=device, reason=reason or "", undo=undo)
+
+
+def skip(
+    reason: ReasonOption = None,
+    task: TaskOption = None,
+    run: RunOption = None,
+    study: StudyOption = None,
+    operator: OperatorOption = None,
+) -> None:
+    """Skip the trial that is due, or a named one."""
+    on_records(study, operator, "skip", reason=reason or "", task=task, run=run)

@@ -1,0 +1,133 @@
+"""Commands that keep a study safe."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rig.cli.common import JsonOption, OperatorOption, RigOption, StudyOption, print_json, print_table, say
+from rig.cli.takes import daemon_for, show_progress
+from rig.errors import InputError
+from rig.study.home import find_study
+
+
+def verify(
+    path: Annotated[Path, typer.Argument(help="A take, a session or a study.")], as_json: JsonOption = False
+) -> None:
+    """Check hashes, files, formats and frame counts."""
+    from rig.study import verify
+
+    report = verify.verify(path)
+    if as_json:
+        print_json({"ok": not report.problems, **asdict(report)})
+    else:
+        for line in [
+            *(f"{folder}: incomplete, as its manifest says." for folder in report.incomplete),
+            *report.problems,
+        ]:
+            print(line)
+        print(
+            f"Takes checked: {report.takes}. Incomplete: {len(report.incomplete)}. Problems: {len(report.problems)}."
+        )
+    raise typer.Exit(bool(report.problems))
+
+
+def backup(
+    destination: Annotated[Path, typer.Argument(metavar="DEST")],
+    study: StudyOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Make or update a verified copy of the study. Erasures are carried over."""
+    from rig.study.backup import back_up
+
+    report = back_up(find_study(study), destination, progress=None if as_json else say)
+    if as_json:
+        print_json({"ok": not report.problems, **asdict(report)})
+    else:
+        for line in [
+            *(f"{folder}: still being recorded, so not copied." for folder in report.skipped),
+            *report.problems,
+        ]:
+            print(line)
+        print(
+            f"Files copied: {report.copied} ({report.copied_bytes / 1e6:.0f} MB). Up to date: {report.unchanged}. Removed: {len(report.removed)}."
+        )
+    raise typer.Exit(bool(report.problems))
+
+
+def clear_cards(study: StudyOption = None, operator: OperatorOption = None) -> None:
+    """Delete this study's clips from the cards, each after a second read has matched our copy."""
+    with daemon_for(study, operator) as client:
+        count = client.call("overview")["clips_to_clear"]
+        client.run_job("clear-cards", show_progress)
+    say(f"Clips deleted from the cards: {count}.")
+
+
+def import_card(
+    source: Annotated[Path, typer.Argument(help="A mounted card, a folder or a clip.")],
+    camera: Annotated[
+        str | None, typer.Option(help="Whose card it is, where a take lacks several clips.")
+    ] = None,
+    study: StudyOption = None,
+    operator: OperatorOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Take clips that USB could not deliver from a card, and give each to its take by its flash code."""
+    from rig.cli.common import client_for
+    from rig.daemon.offline import import_clips
+
+    if not source.exists():
+        raise InputError(f"{source} does not exist. Check that the card is mounted.")
+    with client_for(study, operator) as client:
+        results = import_clips(client, source.resolve(), camera)
+    if as_json:
+        print_json(results)
+    else:
+        print_table(
+            ["clip", "outcome", ""],
+            ([Path(one["clip"]).name, one["outcome"], one["detail"]] for one in results),
+        )
+    outcomes = {one["outcome"] for one in results}
+    raise typer.Exit("refused" in outcomes or outcomes == {"no match"})
+
+
+def doctor(
+    study: StudyOption = None,
+    rig: RigOption = None,
+    bundle: Annotated[
+        bool, typer.Option("--bundle", help="Also write a support archive, with no participant data.")
+    ] = False,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where that archive goes.")] = Path(
+        "rig-support.zip"
+    ),
+    as_json: JsonOption = False,
+) -> None:
+    """Check this computer and the devices, and say how to mend what is wrong."""
+    from rig.daemon.support import examine, write_bundle
+
+    try:
+        root = find_study(study)
+    except InputError:
+        if study:
+            raise
+        root = None
+    checks = examine(root, rig)
+    if as_json:
+        print_json([check.model_dump() for check in checks])
+    else:
+        print_table(
+            ["device", "check", "result", ""],
+            ([one.device, one.subject, one.level, one.text] for one in checks),
+        )
+    if bundle:
+        write_bundle(out, root, rig, checks)
+        say(f"Wrote {out}.")
+    raise typer.Exit(not bundle and any(check.level == "failure" for check in checks))
+
+
+def schemas(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Write the JSON Schema of every stored format."""
+    from rig.daemon.schemas import write_schemas
+
+    write_schemas(folder)

@@ -1,0 +1,191 @@
+"""Everything that can be asked of the daemon. A request is one JSON object; docs/commands.md has the rules."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from rig.study.base import Model, Text
+
+MAX_REQUEST_BYTES = 64 * 1024
+Name = Annotated[Text, Field(max_length=300)]
+
+
+class Command(Model):
+    # What a key press means depends on the step, so these are refused once the step has passed.
+    needs_step: ClassVar[bool] = False
+
+
+class Status(Command):
+    """With `after`, the answer waits up to a second for a newer snapshot."""
+
+    name: Literal["status"]
+    after: int | None = None
+
+
+class Overview(Command):
+    name: Literal["overview"]
+
+
+class GetProtocol(Command):
+    name: Literal["protocol"]
+
+
+class GetParticipant(Command):
+    name: Literal["participant"]
+    participant: Name
+
+
+class GetTake(Command):
+    name: Literal["take"]
+    take: Name | None = None
+
+
+class Views(Command):
+    """Live pictures or, with `take`, one from each of its clips."""
+
+    name: Literal["views"]
+    take: Name | None = None
+    width_px: int = Field(96, ge=8, le=640)
+
+
+class Enrol(Command):
+    name: Literal["enrol"]
+    group: Name | None = None
+    covariates: dict[Name, Name] = Field({}, max_length=50)
+
+
+class Consent(Command):
+    name: Literal["consent"]
+    participant: Name
+    grant: list[Name] = Field(max_length=50)
+    method: Literal["paper", "electronic"] = "paper"
+
+
+class Withdraw(Command):
+    """Without scopes, from further recording."""
+
+    name: Literal["withdraw"]
+    participant: Name
+    scopes: list[Name] = Field([], max_length=50)
+
+
+class Erase(Command):
+    """Without `confirm`, only a preview."""
+
+    name: Literal["erase"]
+    participant: Name
+    confirm: Name | None = None
+
+
+class StartSession(Command):
+    name: Literal["start-session"]
+    participant: Name
+
+
+class EndSession(Command):
+    name: Literal["end-session"]
+
+
+class Confirm(Command):
+    name: Literal["confirm"]
+    step: Name
+
+
+class Override(Command):
+    name: Literal["override"]
+    device: Name
+    reason: Text = ""
+    undo: bool = False
+
+
+class Skip(Command):
+    """The trial that is due, unless one is named."""
+
+    needs_step = True
+    name: Literal["skip"]
+    reason: Text
+    task: Name | None = None
+    run: int | None = None
+
+
+class Decide(Command):
+    """On the take that awaits review, unless one is named."""
+
+    needs_step = True
+    name: Literal["accept", "reject"]
+    take: Name | None = None
+    reason: Text | None = None
+
+
+class Move(Command):
+    name: Literal["move"]
+    take: Name
+    participant: Name | None = None
+    task: Name | None = None
+    run: int | None = None
+    reason: Text
+
+
+class Preflight(Command):
+    name: Literal["preflight"]
+
+
+class StartTake(Command):
+    needs_step = True
+    name: Literal["start-take"]
+    task: Name | None = None
+    run: int | None = None
+    practice: bool = False
+
+
+class StopTake(Command):
+    needs_step = True
+    name: Literal["stop-take"]
+    collect_later: bool = False
+
+
+class Mark(Command):
+    """`seconds_ago` lets a note be typed after the moment that it is about."""
+
+    needs_step = True
+    name: Literal["mark"]
+    note: Text = ""
+    seconds_ago: float = Field(0, ge=0, le=3600)
+
+
+class Collect(Command):
+    name: Literal["collect"]
+
+
+class ClearCards(Command):
+    name: Literal["clear-cards"]
+
+
+class Import(Command):
+    name: Literal["import"]
+    source: str = Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")
+    camera: Name | None = None
+
+
+class ShutDown(Command):
+    name: Literal["shut-down"]
+
+
+DeskCommand = (
+    Overview | GetProtocol | GetParticipant | GetTake | Enrol | Consent | Withdraw | Erase
+    | StartSession | EndSession | Confirm | Override | Skip | Decide | Move
+)  # fmt: skip
+BenchCommand = (
+    Status | Views | Preflight | StartTake | StopTake | Mark | Collect | ClearCards | Import | ShutDown
+)
+
+
+class Request(Model):
+    """`step` comes from a snapshot. It names this run of the daemon, and the step within it."""
+
+    version: Literal[1] = 1
+    id: str = Field(min_length=1, max_length=64)
+    secret: str = Field("", max_length=128)
+    step: str = Field("", max_length=64)
+    operator: Name = Field(min_length=1)
+    command: Annotated[DeskCommand | BenchCommand, Field(discriminator="name")]

@@ -1,0 +1,92 @@
+"""Commands on a study's records, through its daemon if one runs and directly if none does."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from rig.daemon.access import address_file
+from rig.daemon.client import Client
+from rig.errors import InputError, NoDaemonError, StudyBusyError
+from rig.study.home import is_being_written
+
+_DAEMON_START_S = 20.0
+
+
+def wait_for_daemon(client: Client, patience_s: float = 0.0) -> dict[str, Any]:
+    """Waits for a daemon that is starting: one that holds the study, or does within `patience_s`."""
+    started_s = time.monotonic()
+    while True:
+        waited_s = time.monotonic() - started_s
+        is_coming = client.study.is_dir() and waited_s < _DAEMON_START_S and is_being_written(client.study)
+        try:
+            if is_coming or client.study.is_file() or not address_file(client.study).exists():
+                return client.status()
+            raise client.absent()  # The address is a dead daemon's.
+        except NoDaemonError:
+            if not is_coming and waited_s >= patience_s:
+                raise
+        time.sleep(0.05)
+
+
+def call_on_records(client: Client, name: str, **arguments: object) -> Any:
+    return _either(
+        client,
+        lambda: client.call_when_free(name, **arguments),
+        lambda: _call_directly(client, name, arguments),
+    )
+
+
+def import_clips(client: Client, source: Path, camera: str | None) -> Any:
+    def through_daemon() -> Any:
+        return client.run_job("import", source=str(source), camera=camera)["imported"]
+
+    return _either(client, through_daemon, lambda: _import_directly(client, source, camera))
+
+
+def _either(client: Client, through_daemon: Callable[[], Any], directly: Callable[[], Any]) -> Any:
+    give_up_s = time.monotonic() + _DAEMON_START_S
+    while True:
+        try:
+            wait_for_daemon(client)
+        except NoDaemonError:
+            if client.study.is_file() or time.monotonic() > give_up_s:
+                raise
+            with suppress(StudyBusyError):  # Another command, or a daemon, has just taken the study.
+                return directly()
+        else:
+            return through_daemon()
+
+
+def _call_directly(client: Client, name: str, arguments: dict[str, object]) -> Any:
+    from pydantic import ValidationError
+    from pydantic_core import to_jsonable_python
+
+    from rig.daemon import desk, messages
+    from rig.study.base import describe
+    from rig.study.store import open_store
+
+    try:
+        request = messages.Request.model_validate(
+            {"id": "local", "operator": client.operator, "command": {"name": name, **arguments}}
+        )
+    except ValidationError as error:
+        raise InputError(describe(error)) from error
+    assert isinstance(request.command, messages.DeskCommand)
+    with open_store(client.study) as store:
+        return to_jsonable_python(desk.handle(store, request.command, request.operator))
+
+
+def _import_directly(client: Client, source: Path, camera: str | None) -> Any:
+    import asyncio
+
+    from rig.capture.importing import import_card
+    from rig.capture.workers import Workers
+    from rig.study.store import open_store
+
+    with open_store(client.study) as store, closing(Workers()) as workers:
+        return [
+            asdict(one) for one in asyncio.run(import_card(store, workers, source, camera, client.operator))
+        ]

@@ -1,0 +1,85 @@
+"""Views of the study's records."""
+
+from rig.daemon.views import GroupRow, ParticipantRow, ParticipantView, StudyView, TrialView
+from rig.study import consent, visits
+from rig.study.manifest import UNDECIDED, Manifest
+from rig.study.records import Participant
+from rig.study.store import Store
+
+
+def trial_views(store: Store, participant: str) -> list[TrialView]:
+    return [
+        TrialView(
+            task=row.trial.task.id,
+            run=row.trial.run,
+            title=row.trial.title,
+            instructions=row.trial.task.instructions,
+            state=row.state,
+        )
+        for row in visits.progress(store, participant)
+    ]
+
+
+def participant_view(store: Store, participant: Participant) -> ParticipantView:
+    history = store.consents.get(participant.id)
+    return ParticipantView(
+        participant=participant,
+        consent=consent.standing(store, participant),
+        events=history.events if history else [],
+        granted=consent.granted_scopes(store, participant.id),
+        trials=trial_views(store, participant.id),
+        takes=store.takes_of(participant.id),
+        erasure=store.erasures.get(participant.id),
+    )
+
+
+def study_view(store: Store) -> StudyView:
+    rows = [_row(store, participant) for participant in store.participants.values()]
+    taking_part = [row for row in rows if row.consent not in ("erased", "declined")]
+    streams = [stream for take in store.takes.values() for stream in take.streams]
+    return StudyView(
+        groups=[
+            GroupRow(
+                id=group.id,
+                label=group.label,
+                target=group.target,
+                enrolled=sum(row.group == group.id for row in taking_part),
+                finished=sum(row.group == group.id and row.trials_done == row.trials for row in taking_part),
+            )
+            for group in store.protocol.groups
+        ],
+        participants=sorted(rows, key=lambda row: int(row.id[1:])),
+        clips_to_clear=sum(stream.is_clearable for stream in streams),
+        clips_to_collect=sum(stream.state == "pending" for stream in streams),
+        damage=store.damage,
+    )
+
+
+def _row(store: Store, participant: Participant) -> ParticipantRow:
+    trials, takes = visits.progress(store, participant.id), store.takes_of(participant.id)
+    standing = consent.standing(store, participant)
+    return ParticipantRow(
+        id=participant.id,
+        group=participant.group,
+        consent=standing,
+        trials_done=sum(row.state in ("accepted", "skipped") for row in trials),
+        trials=len(trials),
+        last_visit=f"{takes[-1].started_utc.astimezone():%Y-%m-%d}" if takes else "",
+        attention=_attention(store, participant, standing, takes),
+    )
+
+
+def _attention(
+    store: Store, participant: Participant, standing: consent.Standing, takes: list[Manifest]
+) -> str:
+    erasure = store.erasures.get(participant.id)
+    needs = {
+        "erasure waits for a card": erasure and erasure.clips_on_cards,
+        "clips to collect": any(
+            one.state == "pending" for take in takes if take.status != "recording" for one in take.streams
+        ),
+        "take to review": any(take.status in UNDECIDED for take in takes),
+        "needs consent": standing in ("not asked", "outdated"),
+        "flagged take": any(take.flagged for take in takes),
+    }
+    return ", ".join(need for need, applies in needs.items() if applies)

@@ -1,0 +1,38 @@
+"""The published JSON Schemas."""
+
+import json
+from pathlib import Path
+
+from rig.daemon.messages import Request
+from rig.devices.config import RigConfig
+from rig.errors import InputError
+from rig.study import records
+from rig.study.audit import AuditEntry
+from rig.study.base import Model
+from rig.study.manifest import Manifest
+from rig.study.protocol import Protocol
+
+SCHEMAS: dict[str, type[Model]] = {
+    "audit-entry": AuditEntry,
+    "card-listing": records.CardListing,
+    "consent": records.ConsentHistory,
+    "erasure": records.Erasure,
+    "export": records.ExportRecord,
+    "manifest": Manifest,
+    "participant": records.Participant,
+    "protocol": Protocol,
+    "request": Request,
+    "rig": RigConfig,
+    "session": records.Session,
+    "study": records.StudyInfo,
+}
+
+
+def write_schemas(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, model in SCHEMAS.items():
+            schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **model.model_json_schema()}
+            (folder / f"{name}-v1.json").write_text(json.dumps(schema, indent=1) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written: {error.strerror}. Choose another folder.") from error

@@ -1,0 +1,110 @@
+"""Finding out why a rig does not work, and packing what a helper would need to know."""
+
+import asyncio
+import json
+import platform
+import re
+import sys
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from importlib import metadata
+from pathlib import Path
+
+from rig.capture.checks import Check, Level
+from rig.capture.station import Station
+from rig.daemon.client import Client, login_name
+from rig.daemon.server import owning_devices
+from rig.devices.box.driver import TriggerBox
+from rig.devices.config import HOST, RigConfig, find_rig_file, read_rig
+from rig.errors import InputError, NoDaemonError, RigError
+from rig.study.home import log_file
+from rig.study.protocol import Recording
+
+
+def examine(root: Path | None, rig_file: Path | None) -> list[Check]:
+    """Through the study's daemon if it runs, since it holds the devices."""
+    checks = list(_host_checks())
+    with suppress(NoDaemonError), Client(root or Path()) as client:
+        devices = client.status()["devices"]
+        return checks + [
+            _check(one["name"], "link", one["level"], f"{one['state']}. {one['detail']}") for one in devices
+        ]
+    try:
+        path = find_rig_file(rig_file, root)
+        config = read_rig(path)
+        with owning_devices(path, config):
+            return checks + asyncio.run(_device_checks(config))
+    except RigError as error:
+        return [*checks, _check(HOST, "rig file", "failure", str(error))]
+
+
+def write_bundle(target: Path, root: Path | None, rig_file: Path | None, checks: list[Check]) -> None:
+    """Only versions, checks, the rig file and the daemon's logs, which never hold notes or answers."""
+    versions = {one.name: one.version for one in metadata.distributions()}
+    files = {
+        "host.json": json.dumps(
+            {"python": sys.version, "platform": platform.platform(), "packages": versions}, indent=1
+        ),
+        "checks.json": json.dumps([check.model_dump() for check in checks], indent=1),
+    }
+    with suppress(InputError):
+        files["rig.toml"] = find_rig_file(rig_file, root).read_text("utf-8", "replace")
+    if root:
+        files |= {
+            path.name: path.read_text("utf-8", "replace")
+            for path in log_file(root).parent.glob(f"{log_file(root).name}*")
+        }
+    try:
+        with zipfile.ZipFile(target, "x", zipfile.ZIP_DEFLATED) as archive:
+            for name, text in files.items():
+                archive.writestr(name, _scrubbed(text, root))
+    except OSError as error:
+        raise InputError(
+            f"{target} cannot be written: {error.strerror}. Name another file with --out."
+        ) from error
+
+
+def _scrubbed(text: str, root: Path | None) -> str:
+    for private, public in ((root, "<study>"), (Path.home(), "<home>")):
+        text = text.replace(str(private), public) if private and len(str(private)) > 1 else text
+    text = re.sub(rf"\b{re.escape(login_name())}\b", "<user>", text)
+    return re.sub(r"(?<![A-Za-z0-9])P\d{3,6}(?!\d)", "<participant>", text)
+
+
+def _check(device: str, subject: str, level: Level, text: str) -> Check:
+    return Check(device=device, subject=subject, level=level, text=text.removeprefix(f"{device}: "))
+
+
+def _host_checks() -> Iterator[Check]:
+    yield _check(
+        HOST,
+        "software",
+        "ok",
+        f"multicam-rig {metadata.version('multicam-rig')}, Python {platform.python_version()}",
+    )
+    opencvs = sorted(
+        {
+            one.name
+            for one in metadata.distributions()
+            if one.name.lower().replace("_", "-").startswith("opencv-")
+        }
+    )
+    if len(opencvs) > 1:
+        remedy = f"They overwrite each other. Uninstall {' and '.join(opencvs)}, then install opencv-python-headless."
+        yield _check(HOST, "OpenCV", "failure", f"{len(opencvs)} OpenCV packages are installed. {remedy}")
+
+
+async def _device_checks(config: RigConfig) -> list[Check]:
+    with tempfile.TemporaryDirectory() as work, closing(Station(config, Recording(), Path(work))) as station:
+        jobs = [camera.look() for camera in station.cameras]
+        await asyncio.gather(*jobs, *([station.box.attempt(TriggerBox.check)] if station.box else []))
+        if station.endoscope:
+            with suppress(RigError):
+                await station.watch_endoscope()
+        devices = [*station.cameras, *filter(None, [station.box]), *filter(None, [station.endoscope])]
+        return [
+            _check(one.name, "link", "failure" if one.problem else "ok", one.problem or "answers")
+            for one in devices
+        ]

@@ -1,0 +1,94 @@
+"""Faults that can be switched on in a running simulator, through a file in its folder."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from rig.errors import InputError
+from rig.study.protocol import choose
+
+FAULTS_FILE = "faults.json"
+
+CAMERA_FAULTS = {
+    "covered": "a hand hides the LED",
+    "unplugged": "the USB cable is out; the camera goes on filming",
+    "off": "no power: the clip ends, and the camera restarts when power returns",
+    "silent": "no answer over USB while filming",
+    "odd-status": "an undocumented movie status while filming",
+    "lost-frame": "one frame goes missing, with no trace in the timestamps",
+    "low-battery": "the battery is nearly empty",
+    "card-full": "the card is full, and a clip in progress ends",
+    "card-error": "the card cannot be read",
+    "corrupt-transfer": "downloads have the right length and wrong bytes",
+    "short-transfer": "downloads break off halfway",
+    "huge-clip": "clips report a size past 2 GiB",
+    "no-chdk": "CHDK did not boot",
+    "black-screen": "photo software listed the card, which blocks record mode",
+    "script-ends": "the running script is aborted",
+    "bumped": "the camera is turned by half a degree",
+}
+ENDOSCOPE_FAULTS = {
+    "covered": "a hand hides the LED",
+    "unplugged": "the capture device is gone",
+    "stalled": "reads hang, as when HDMI is pulled",
+    "no-signal": "colour bars at full rate",
+    "frozen": "the same picture at full rate",
+}
+BOX_FAULTS = {
+    "unplugged": "no answer on the port",
+    "reset": "the box restarts",
+    "garbled": "some lines arrive damaged",
+    "pedal": "the foot pedal is down",
+}
+_DEMO_FAULTS = {
+    "Cover the LED for C2": ("C2", "covered"),
+    "Unplug C3": ("C3", "unplugged"),
+    "Take out the battery of C4": ("C4", "off"),
+    "Make C5 lose a frame": ("C5", "lost-frame"),
+    "Pull the endoscope's HDMI": ("endo", "no-signal"),
+    "Unplug the trigger box": ("box", "unplugged"),
+}
+
+
+def faults_of(device: str) -> dict[str, str]:
+    return {"endo": ENDOSCOPE_FAULTS, "box": BOX_FAULTS}.get(device, CAMERA_FAULTS)
+
+
+def read_faults(folder: Path) -> dict[str, list[str]]:
+    """Every device of the simulator, and the faults that it has now."""
+    try:
+        return dict(json.loads((folder / FAULTS_FILE).read_bytes()))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{folder} is no simulator's folder. Start one with `rig sim {folder}`.") from error
+
+
+def write_faults(folder: Path, faults: dict[str, list[str]]) -> None:
+    partial = folder / f".{FAULTS_FILE}"
+    partial.write_text(json.dumps(faults), encoding="utf-8")
+    partial.replace(folder / FAULTS_FILE)
+
+
+def set_fault(folder: Path, device: str, fault: str, is_on: bool) -> None:
+    faults = read_faults(folder)
+    device = choose("simulated device", device, list(faults))
+    fault = choose("fault", fault, list(faults_of(device)))
+    faults[device] = sorted(set(faults[device]) - {fault} | ({fault} if is_on else set()))
+    write_faults(folder, faults)
+
+
+@dataclass(frozen=True)
+class FaultSwitches:
+    """A few telling faults, for a newcomer to try in the demo."""
+
+    folder: Path
+
+    def states(self) -> dict[str, bool]:
+        active = read_faults(self.folder)
+        return {
+            label: fault in active[device]
+            for label, (device, fault) in _DEMO_FAULTS.items()
+            if device in active
+        }
+
+    def switch(self, label: str, is_on: bool) -> None:
+        set_fault(self.folder, *_DEMO_FAULTS[label], is_on)
