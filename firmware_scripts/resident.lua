@@ -11,14 +11,14 @@ local VERSION = "@VERSION@"
 local MOVIE_RECORDING, MOVIE_STOPPING = 4, 5
 local MODE_P = 2
 local HOLD_KEY_MS, START_WITHIN_MS, STOP_WITHIN_MS = 2000, 10000, 6000
-local ADOPTED_LIMIT_MS = 30 * 60 * 1000
+local ADOPTED_LIMIT_MS = 60 * 60 * 1000
 local NAMES_PER_REPLY = 100
 
 -- phase: idle, armed, starting, recording, stopping
 local take = { token = "-", phase = "idle" }
 local prepared = "-"
 local line_was_high = true
-local free_kib = 0
+local free_kib = -1 -- Unknown.
 local listing = {}
 local running = true
 

@@ -39,9 +39,7 @@ class Row:
 def read_text(path: Path, max_bytes: int) -> str:
     try:
         if path.stat().st_size > max_bytes:
-            raise InputError(
-                f"{path} is larger than {max_bytes // 1024} KiB. Check that it is the right file."
-            )
+            raise InputError(f"{path} is larger than {max_bytes // 1024} KiB. Check that it is the right file.")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it again with the encoding UTF-8.") from error

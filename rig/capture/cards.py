@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rig.capture.collect import deadline_for
 from rig.capture.listings import clips_added_by, is_the_same_card
+from rig.capture.rolling import stop_cameras
 from rig.capture.station import CameraDevice, Station
 from rig.capture.workers import Workers
 from rig.devices.camera.driver import Camera
@@ -33,20 +34,14 @@ class Clearing:
         self.total, self.done = len(self._clips), 0
 
     async def run(self) -> None:
-        problems = [
-            one for group in await asyncio.gather(*map(self._clear, self._station.cameras)) for one in group
-        ]
+        problems = [one for group in await asyncio.gather(*map(self._clear, self._station.cameras)) for one in group]
         if strays := sum(self._station.camera_with(stream.serial) is None for _, stream in self._clips):
             problems.append(f"{strays} clips are on cameras that are no longer in the rig file.")
         if problems:
             raise RigError(f"Some clips stay on their cards. {' '.join(problems[:5])}")
 
     async def _clear(self, camera: CameraDevice) -> list[str]:
-        own = [
-            (take, stream)
-            for take, stream in self._clips
-            if self._station.camera_with(stream.serial) is camera
-        ]
+        own = [(take, stream) for take, stream in self._clips if self._station.camera_with(stream.serial) is camera]
         problems = []
         try:
             on_card = set(await camera.call(Camera.clips)) if own else set()
@@ -60,9 +55,7 @@ class Clearing:
                     await self._check(camera, take, stream, stream.card)
                     await camera.call(partial(Camera.remove, clip=stream.card.path))
                 elif not is_the_same_card(self._store, camera, take.take_id, on_card):
-                    raise DeviceError(
-                        f"{camera.name}: {stream.card.path} is on another card. Put that one in."
-                    )
+                    raise DeviceError(f"{camera.name}: {stream.card.path} is on another card. Put that one in.")
                 current = self._store.takes[take.take_id]
                 cleared = current.with_stream(stream.changed(card=stream.card.changed(cleared=True)))
                 self._store.commit(cleared, act=act_on(take, f"clear-card-{stream.name}", self._operator))
@@ -78,9 +71,7 @@ class Clearing:
                 "Keep the card, and compare the clip through a card reader."
             )
         video = self._store.folder_of(take) / str(stream.file)
-        if not await self._workers.run(
-            partial(_is_sound, video, stream.sha256), deadline_for(card.size_bytes)
-        ):
+        if not await self._workers.run(partial(_is_sound, video, stream.sha256), deadline_for(card.size_bytes)):
             raise RigError(
                 f"{stream.file} is damaged or missing. Keep the card of {camera.name}: it has the good copy."
             )
@@ -91,7 +82,9 @@ async def finish_erasures(store: Store, station: Station, operator: str) -> None
     for erasure in list(store.erasures.values()):
         for clip in erasure.clips_on_cards:
             camera = station.camera_with(clip.serial)
-            if camera and camera.status and camera.status.is_idle:
+            if camera and camera.status:
+                if not camera.status.is_idle:  # It was away when their take ended.
+                    await stop_cameras(station, [camera], is_wired=False)
                 with suppress(DeviceError):
                     if (deleted := await _erase_clip(store, camera, clip)) is not None:
                         note_gone_from_card(store, erasure.participant, clip, deleted, operator)

@@ -10,6 +10,7 @@ from rig.capture.filing import file_streams, flashes_of
 from rig.capture.ingest import Ingested, ingest_clip, ingest_recording
 from rig.capture.listings import clips_added_by, no_clip
 from rig.capture.planning import missing
+from rig.capture.rolling import stop_cameras
 from rig.capture.station import CameraDevice, Station
 from rig.capture.workers import Workers
 from rig.devices.camera.driver import Camera
@@ -65,15 +66,11 @@ class Collection:
         transfer = self.transfers[stream.name]
         try:
             outcomes = (
-                await self._fetch_recordings(stream)
-                if stream.role == "endoscope"
-                else [await self._fetch_clip(stream)]
+                await self._fetch_recordings(stream) if stream.role == "endoscope" else [await self._fetch_clip(stream)]
             )
         except (RigError, OSError) as error:
             problem = (
-                str(error)
-                if isinstance(error, RigError)
-                else f"It cannot be saved: {error.strerror}. Free space."
+                str(error) if isinstance(error, RigError) else f"It cannot be saved: {error.strerror}. Free space."
             )
             transfer.stage = "failed"
             kept = "The recording is kept." if stream.role == "endoscope" else "The clip stays on the card."
@@ -86,8 +83,7 @@ class Collection:
         if camera is None:
             raise DeviceError("Its camera is no longer in the rig file. Use `rig import` with its card.")
         if not (await camera.call(Camera.status)).is_idle:
-            await camera.call(Camera.stop)
-            raise DeviceError("It was still filming, and has been told to stop.")
+            await stop_cameras(self._station, [camera], is_wired=False)  # It was away when the others stopped.
         clips = (
             [stream.card.path]
             if stream.card
@@ -113,9 +109,7 @@ class Collection:
         if stream.card and stream.card.size_bytes != size_bytes:
             raise DeviceError(f"{clip} is not the file that it was. Put the take's card back.")
         still_to_come = sum(
-            other.size_bytes - other.done_bytes
-            for other in self.transfers.values()
-            if other.stage == "downloading"
+            other.size_bytes - other.done_bytes for other in self.transfers.values() if other.stage == "downloading"
         )
         if shutil.disk_usage(self._folder).free < still_to_come + 2 * size_bytes + RESERVED_DISK_BYTES:
             raise RigError("The disk is too full. Free space, then collect again.")
@@ -170,6 +164,4 @@ def _after(earlier: Ingested, later: Ingested) -> Ingested:
     assert earlier.log and later.log
     gap_s = max(0.0, later.log.arrivals_s[0] - earlier.log.arrivals_s[1])
     problem = f"The recording was reopened after a gap of {gap_s:.1f} s. Check the endoscope's cables."
-    return replace(
-        later, stream=later.stream.changed(continues=earlier.stream.name, gap_s=gap_s, problem=problem)
-    )
+    return replace(later, stream=later.stream.changed(continues=earlier.stream.name, gap_s=gap_s, problem=problem))

@@ -140,14 +140,8 @@ class Controller:
             self._has_chores = any(erasure.clips_on_cards for erasure in self.store.erasures.values())
             phase = Phase.RECOVERING if self._interrupted() else Phase.COLLECTING
             self._begin(phase, lambda: self._recover_and_collect(takes, AUTOMATIC), is_chore=True)
-        elif any(
-            self._is_at_hand(clip.serial)
-            for one in self.store.erasures.values()
-            for clip in one.clips_on_cards
-        ):
-            self._begin(
-                Phase.CLEARING, lambda: finish_erasures(self.store, self.station, AUTOMATIC), is_chore=True
-            )
+        elif any(self._is_at_hand(clip.serial) for one in self.store.erasures.values() for clip in one.clips_on_cards):
+            self._begin(Phase.CLEARING, lambda: finish_erasures(self.store, self.station, AUTOMATIC), is_chore=True)
 
     async def shut_down(self) -> None:
         """A take in progress gets its closing burst, and is collected."""
@@ -169,14 +163,13 @@ class Controller:
         pending = (
             take
             for take in self.store.takes.values()
-            if take.status in ("recording", "uncollected")
-            or any(one.state == "pending" for one in take.streams)
+            if take.status in ("recording", "uncollected") or any(one.state == "pending" for one in take.streams)
         )
         return sorted(pending, key=lambda take: take.started_utc)
 
     def _is_at_hand(self, serial: str | None) -> bool:
         camera = self.station.camera_with(serial)
-        return bool(camera and camera.status and camera.status.is_idle)
+        return bool(camera and camera.status)
 
     def _is_worth_another_try(self, take: Manifest) -> bool:
         if take.status == "uncollected":

@@ -35,17 +35,13 @@ def file_streams(
     """A bare stream is one that could not be saved, and says why."""
     ingested = [outcome for outcome in outcomes if isinstance(outcome, Ingested)]
     flashes, rates = flashes_of(store, take), _known_rates(store)
-    results = judge(
-        {_clock_name(one.stream): _in_context(one.evidence, take, flashes) for one in ingested}, rates
-    )
+    results = judge({_clock_name(one.stream): _in_context(one.evidence, take, flashes) for one in ingested}, rates)
     streams = {stream.name: stream for stream in (*take.streams, *outcomes) if isinstance(stream, Stream)}
     steps, sums = [], store.checksums_of(take)
     for one in ingested:
         result = results[_clock_name(one.stream)]
         log_columns = (
-            {name: one.log.columns[name] for name in ("arrival_s", "dropped_before", "picture")}
-            if one.log
-            else {}
+            {name: one.log.columns[name] for name in ("arrival_s", "dropped_before", "picture")} if one.log else {}
         )
         if one.log and result.repeats is None:
             log_columns["repeat"] = one.log.columns["repeat"]
@@ -105,11 +101,7 @@ def _in_context(evidence: Evidence, take: Manifest, flashes: FlashLog | None) ->
         return evidence
     ends_s = take.stop_s or evidence.clock.times_s[-1] + evidence.anchors[-1].lag_s - 5
     reason = _NO_OPENING if flashes.start_s > take.cue_s else _NO_CLOSING if flashes.end_s < ends_s else None
-    return (
-        replace(evidence, doubts=[Doubt(reason, evidence.clock.period_s), *evidence.doubts])
-        if reason
-        else evidence
-    )
+    return replace(evidence, doubts=[Doubt(reason, evidence.clock.period_s), *evidence.doubts]) if reason else evidence
 
 
 def _sync_of(result: ClipSync) -> Sync:

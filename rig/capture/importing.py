@@ -16,6 +16,7 @@ from rig.study.disk import sha256_of
 from rig.study.manifest import CardCopy, Manifest, Stream
 from rig.study.protocol import choose
 from rig.study.store import Store
+from rig.sync.flashes import FlashLog
 from rig.sync.measure import measure_clip
 
 MAX_CLIPS = 5000
@@ -34,19 +35,13 @@ async def import_card(
 ) -> list[Imported]:
     """Reads `source` and never changes it."""
     found = [source] if source.is_file() else sorted(source.rglob("*"))
-    clips = [
-        path
-        for path in found
-        if path.suffix.lower() in VIDEO_SUFFIXES and path.name[0] != "." and path.is_file()
-    ]
+    clips = [path for path in found if path.suffix.lower() in VIDEO_SUFFIXES and path.name[0] != "." and path.is_file()]
     if not 0 < len(clips) <= MAX_CLIPS:
         raise InputError(
             f"{source} holds {len(clips)} clips. Give a mounted card, or a folder of 1 to {MAX_CLIPS} clips."
         )
     if camera is not None:
-        names = {
-            stream.name for take in store.takes.values() for stream in take.streams if stream.role == "camera"
-        }
+        names = {stream.name for take in store.takes.values() for stream in take.streams if stream.role == "camera"}
         camera = choose("camera", camera, sorted(names))
     results = []
     for path in clips:
@@ -55,9 +50,7 @@ async def import_card(
         except MediaError as error:
             results.append(Imported(str(path), "no match", str(error)))
         except OSError as error:
-            raise RigError(
-                f"{path} could not be copied: {error.strerror}. Check the card and the disk."
-            ) from error
+            raise RigError(f"{path} could not be copied: {error.strerror}. Check the card and the disk.") from error
     return results
 
 
@@ -67,11 +60,9 @@ async def _import_clip(
     size_bytes, card_path = path.stat().st_size, f"{path.parent.name}/{path.name}"
     # An erased take's flash code is gone too, so a clip that this misses matches nothing below.
     for erasure in store.erasures.values():
-        if any(clip.size_bytes == size_bytes and clip.path == card_path for clip in erasure.clips_on_cards):
+        if any(clip.size_bytes == size_bytes and clip.path == card_path for clip in erasure.clips):
             return "refused", f"It belongs to {erasure.participant}, who was erased. Delete it from the card."
-    streams = [
-        (take, stream) for take in store.takes.values() for stream in take.streams if stream.role == "camera"
-    ]
+    streams = [(take, stream) for take in store.takes.values() for stream in take.streams if stream.role == "camera"]
     saved = [
         (take, one.card)
         for take, one in streams
@@ -96,11 +87,8 @@ async def _import_clip(
 
     for take_id in sorted(wanting, key=lambda take_id: not names_this_clip(take_id)):
         take, named = store.takes[take_id], names_this_clip(take_id)
-        flashes = flashes_of(store, take)
-        evidence = flashes and await workers.run(
-            partial(measure_clip, path, flashes), deadline_for(size_bytes)
-        )
-        if not (named or (evidence and evidence.anchors)):
+        shows_code = partial(_shows_code, path, flashes_of(store, take))
+        if not named and not await workers.run(shows_code, deadline_for(size_bytes)):
             continue
         if len(candidates := named or wanting[take_id]) > 1:
             options = ", ".join(stream.name for stream in candidates)
@@ -113,9 +101,11 @@ async def _import_clip(
     return "no match", "Its flashes match no take that lacks a clip."
 
 
-async def _copy_in(
-    store: Store, workers: Workers, path: Path, take: Manifest, stream: Stream, operator: str
-) -> None:
+def _shows_code(path: Path, flashes: FlashLog | None) -> bool:
+    return flashes is not None and bool(measure_clip(path, flashes).anchors)
+
+
+async def _copy_in(store: Store, workers: Workers, path: Path, take: Manifest, stream: Stream, operator: str) -> None:
     received = store.root / take.incoming_folder / f"{stream.name}-imported{path.suffix.lower()}"
     store.disk.make_folder(received.parent)
     try:

@@ -66,16 +66,12 @@ def is_the_same_card(store: Store, camera: CameraDevice, take_id: str, on_card: 
     before = set(read_json(CardListing, path).clips.get(serial, [])) if path.exists() else set()
     streams = (stream for take in store.takes.values() for stream in take.streams if stream.serial == serial)
     deleted = {stream.card.path for stream in streams if stream.card and stream.card.cleared}
-    deleted.update(
-        path for erasure in store.erasures.values() for path in erasure.deleted_from_cards.get(serial, [])
-    )
+    deleted.update(path for erasure in store.erasures.values() for path in erasure.deleted_from_cards.get(serial, []))
     return bool(before & on_card) or before <= deleted
 
 
 def no_clip(stream: Stream) -> Stream:
-    return missing(
-        stream, "There is no new clip on its card. Check the card; if it was changed, use `rig import`."
-    )
+    return missing(stream, "There is no new clip on its card. Check the card; if it was changed, use `rig import`.")
 
 
 def _listing_file(store: Store, take_id: str) -> Path:

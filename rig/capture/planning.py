@@ -17,9 +17,7 @@ from rig.study.records import Session
 from rig.study.store import Store
 
 
-def choose_trial(
-    store: Store, simulated: bool, task: str | None, run: int | None, is_practice: bool
-) -> Trial:
+def choose_trial(store: Store, simulated: bool, task: str | None, run: int | None, is_practice: bool) -> Trial:
     """The next one that is due, unless one is named. Refuses what the study's rules forbid."""
     session = visits.current_session(store)
     basis_for_recording(store, store.participant(session.participant))
@@ -39,29 +37,21 @@ def choose_trial(
     if task is not None and run is not None:
         return store.protocol.trial(task, run)
     if due is None:
-        raise RefusedError(
-            f"{session.participant} has no trial left to record. To repeat one, name its task and run."
-        )
+        raise RefusedError(f"{session.participant} has no trial left to record. To repeat one, name its task and run.")
     return due
 
 
 def refuse_on_failures(checks: list[Check], session: Session) -> None:
-    failures = [
-        check for check in checks if check.level == "failure" and check.device not in session.overrides
-    ]
+    failures = [check for check in checks if check.level == "failure" and check.device not in session.overrides]
     if failures:
         lines = " ".join(dict.fromkeys(f"{check.device}: {check.text}" for check in failures))
         raise RefusedError(f"Preflight failed. {lines} Fix this, or override the device with a reason.")
 
 
-def new_manifest(
-    store: Store, station: Station, trial: Trial, checks: list[Check], operator: str
-) -> Manifest:
+def new_manifest(store: Store, station: Station, trial: Trial, checks: list[Check], operator: str) -> Manifest:
     session, recording = visits.current_session(store), store.protocol.recording
     basis = basis_for_recording(store, store.participant(session.participant))
-    absent = {
-        check.device: check.text for check in checks if check.level == "failure" and check.subject == "link"
-    }
+    absent = {check.device: check.text for check in checks if check.level == "failure" and check.subject == "link"}
     streams = [
         Stream(
             name=camera.name,
@@ -72,14 +62,10 @@ def new_manifest(
         )
         for camera in station.cameras
     ]
-    streams = [
-        missing(one, f"Left out: {absent[one.name]}") if one.name in absent else one for one in streams
-    ]
+    streams = [missing(one, f"Left out: {absent[one.name]}") if one.name in absent else one for one in streams]
     if station.endoscope:
         streams.append(
-            Stream(
-                name=ENDOSCOPE, role="endoscope", settings={"driver": station.endoscope.driver.config.driver}
-            )
+            Stream(name=ENDOSCOPE, role="endoscope", settings={"driver": station.endoscope.driver.config.driver})
         )
     if all(stream.state == "missing" for stream in streams):
         raise RefusedError("No device can record. Fix at least one of them.")
@@ -110,6 +96,4 @@ def new_manifest(
 
 
 def missing(stream: Stream, problem: str) -> Stream:
-    return stream.changed(
-        state="missing", problem=problem, sync=Sync(verdict="fail", reason="There is no video.")
-    )
+    return stream.changed(state="missing", problem=problem, sync=Sync(verdict="fail", reason="There is no video."))

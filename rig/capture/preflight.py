@@ -31,32 +31,24 @@ NO_SIGNAL = "The endoscope shows no signal. Check the HDMI cable, and that the t
 
 
 def minutes_check(device: str, subject: str, minutes: float, remedy: str) -> Check:
-    level: Level = (
-        "failure" if minutes < _FEWEST_MINUTES else "warning" if minutes < _COMFORTABLE_MINUTES else "ok"
-    )
+    level: Level = "failure" if minutes < _FEWEST_MINUTES else "warning" if minutes < _COMFORTABLE_MINUTES else "ok"
     left = f"{subject} {minutes:.0f} min" if minutes < 600 else f"{subject} {minutes / 60:.0f} h"
-    return Check(
-        device=device, subject=subject, level=level, text=left if level == "ok" else f"{left} left. {remedy}"
-    )
+    return Check(device=device, subject=subject, level=level, text=left if level == "ok" else f"{left} left. {remedy}")
 
 
 def supplies_of(camera: CameraDevice, filmed_s: float = 0.0) -> list[Check]:
     if (status := camera.status) is None:
         return []
+    battery_minutes = status.battery_share * _FULL_BATTERY_MINUTES
     card_minutes = max(0.0, status.free_bytes / CAMERA_BYTES_PER_S - filmed_s) / 60
-    return [
-        minutes_check(
-            camera.name, "battery", status.battery_share * _FULL_BATTERY_MINUTES, "Change it, or use mains."
-        ),
-        minutes_check(camera.name, "card", card_minutes, "Clear verified clips, or change the card."),
-    ]
+    battery = minutes_check(camera.name, "battery", battery_minutes, "Change it, or use mains.")
+    card = minutes_check(camera.name, "card", card_minutes, "Clear verified clips, or change the card.")
+    return [battery, card] if status.free_bytes >= 0 else [battery]
 
 
 def disk_check(station: Station, store: Store) -> Check:
     # A clip is on disk twice while its sound is dropped.
-    bytes_per_s = 2 * CAMERA_BYTES_PER_S * len(station.cameras) + _ENDOSCOPE_BYTES_PER_S * bool(
-        station.endoscope
-    )
+    bytes_per_s = 2 * CAMERA_BYTES_PER_S * len(station.cameras) + _ENDOSCOPE_BYTES_PER_S * bool(station.endoscope)
     free_bytes = max(0, shutil.disk_usage(store.root).free - RESERVED_DISK_BYTES)
     return minutes_check(HOST, "disk", free_bytes / max(bytes_per_s, 1) / 60, "Free some space.")
 
@@ -71,9 +63,7 @@ async def quick_checks(station: Station, store: Store) -> list[Check]:
             _outcome(ENDOSCOPE, "signal", "The protocol needs an endoscope. Add [endoscope] to the rig file.")
         )
     elif not station.cameras and not station.endoscope:
-        checks.append(
-            _outcome(HOST, "devices", "The rig has no device that the protocol uses. Check the rig file.")
-        )
+        checks.append(_outcome(HOST, "devices", "The rig has no device that the protocol uses. Check the rig file."))
     return [*checks, _check_writing(store), disk_check(station, store)]
 
 
@@ -82,11 +72,7 @@ async def full_checks(station: Station, store: Store) -> list[Check]:
     checks, signal = await asyncio.gather(quick_checks(station, store), _check_signal(station))
     checks += signal
     if station.box and store.protocol.recording.sync and not station.box.problem:
-        broken = {
-            check.device
-            for check in checks
-            if check.level == "failure" and check.subject in ("link", "signal")
-        }
+        broken = {check.device for check in checks if check.level == "failure" and check.subject in ("link", "signal")}
         try:
             checks += await _check_led(station, broken)
         except DeviceError as error:
@@ -158,7 +144,7 @@ async def _check_signal(station: Station) -> list[Check]:
 
 async def _check_led(station: Station, broken: set[str]) -> list[Check]:
     assert station.box
-    looks = []
+    looks: list[dict[str, Pixels]] = []
     for is_on in (False, True, False, True, False):
         await station.box.call(_switch_led_on if is_on else _switch_led_off)
         await asyncio.sleep(_PICTURE_DELAY_S if looks else 0)
@@ -190,8 +176,8 @@ def _sees_led(pictures: list[Pixels]) -> bool:
     if len(pictures) < 5:
         return False
     dark, lit = np.array(pictures[::2], np.int16), np.array(pictures[1::2], np.int16)
-    glow = (lit.min(axis=0) - dark.max(axis=0)).max(axis=2) - 2 * (
-        np.ptp(dark, axis=0) + np.ptp(lit, axis=0)
-    ).max(axis=2)
+    glow = (lit.min(axis=0) - dark.max(axis=0)).max(axis=2) - 2 * (np.ptp(dark, axis=0) + np.ptp(lit, axis=0)).max(
+        axis=2
+    )
     squares = np.minimum(np.minimum(glow[1:, 1:], glow[:-1, 1:]), np.minimum(glow[1:, :-1], glow[:-1, :-1]))
     return bool(squares.max() >= _LED_LEVELS)

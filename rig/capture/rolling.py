@@ -63,9 +63,7 @@ async def _drop_line(station: Station) -> None:
     await station.box.call(lambda box: box.drop_5v(_PULSE_S))
 
 
-async def _wait_for(
-    camera: CameraDevice, is_done: Callable[[CameraStatus | None], bool], patience_s: float
-) -> None:
+async def _wait_for(camera: CameraDevice, is_done: Callable[[CameraStatus | None], bool], patience_s: float) -> None:
     give_up_s = time.monotonic() + patience_s
     while not is_done(await camera.look()) and time.monotonic() < give_up_s:
         await asyncio.sleep(0.03)

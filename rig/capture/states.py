@@ -62,7 +62,5 @@ def busy_error(phase: Phase) -> RefusedError:
 def diagram() -> str:
     """In Mermaid, for docs/architecture.md."""
     arrows = (f"    {old} --> {new}: {cause}" for (old, new), cause in TRANSITIONS.items())
-    endings = (
-        f"    {phase} --> idle" for phase in (Phase.CHECKING, Phase.CLOSING, Phase.COLLECTING, Phase.CLEARING)
-    )
+    endings = (f"    {phase} --> idle" for phase in (Phase.CHECKING, Phase.CLOSING, Phase.COLLECTING, Phase.CLEARING))
     return "\n".join(["stateDiagram-v2", *arrows, *endings])

@@ -7,9 +7,10 @@ from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from rig.arrays import Pixels
+from rig.capture.waiting import is_set_within
 from rig.devices.box.driver import TriggerBox
 from rig.devices.camera.driver import Camera, CameraStatus
 from rig.devices.config import BOX, RigConfig
@@ -42,11 +43,10 @@ class Device(Generic[Driver]):
         try:
             running = asyncio.get_running_loop().run_in_executor(self._thread, action, self.driver)
             try:
-                result = await asyncio.wait_for(running, deadline_s)
+                async with asyncio.timeout(deadline_s):
+                    result = await running
             except TimeoutError as error:
-                raise DeviceError(
-                    f"{self.name}: its driver hangs. Unplug it and plug it in again."
-                ) from error
+                raise DeviceError(f"{self.name}: its driver hangs. Unplug it and plug it in again.") from error
         except DeviceError as error:
             if self.problem != str(error):
                 log.warning("%s", error)
@@ -92,21 +92,19 @@ class Station:
         self.on_camera_back: Callable[[], None] = lambda: None
         self._watched_s: float | None = None
 
+    @property
+    def devices(self) -> list[Device[Any]]:
+        return [device for device in (*self.cameras, self.endoscope, self.box) if device]
+
     def camera_with(self, serial: str | None) -> CameraDevice | None:
-        return next(
-            (one for one in self.cameras if one.driver.config.serial.upper() == (serial or "").upper()), None
-        )
+        return next((one for one in self.cameras if one.driver.config.serial.upper() == (serial or "").upper()), None)
 
     async def keep_watch(self) -> None:
-        await asyncio.gather(
-            *map(self._watch_camera, self.cameras), self._watch_box(), self._release_endoscope()
-        )
+        await asyncio.gather(*map(self._watch_camera, self.cameras), self._watch_box(), self._release_endoscope())
 
     async def wait_until_tried(self) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_CONNECT_S):
-                for device in (*self.cameras, *filter(None, [self.box])):
-                    await device.was_tried.wait()
+        connecting = [device for device in self.devices if device is not self.endoscope]  # That one opens on demand.
+        await asyncio.gather(*(is_set_within(device.was_tried, _CONNECT_S) for device in connecting))
 
     def forbid_resets(self, forbidden: bool) -> None:
         for camera in self.cameras:
@@ -136,14 +134,13 @@ class Station:
             self.endoscope.close(lambda endoscope: self._watched_s and endoscope.stop())
 
     async def _watch_camera(self, camera: CameraDevice) -> None:
-        was_ready = False
+        was_there = was_idle = False
         while True:
             if not camera.calls_in_flight:
                 status = await camera.look()
-                is_ready = status is not None and status.is_idle
-                if is_ready and not was_ready:
+                if status and (not was_there or (status.is_idle and not was_idle)):
                     self.on_camera_back()
-                was_ready = is_ready
+                was_there, was_idle = status is not None, bool(status and status.is_idle)
             await asyncio.sleep(_POLL_S)
 
     async def _watch_box(self) -> None:

@@ -14,6 +14,7 @@ from rig.capture.rolling import start_cameras, stop_cameras
 from rig.capture.states import Phase
 from rig.capture.station import Station, all_of
 from rig.capture.timeline import Timeline
+from rig.capture.waiting import is_set_within
 from rig.devices.camera.driver import Camera
 from rig.devices.config import BOX
 from rig.devices.endoscope.driver import Endoscope
@@ -47,9 +48,7 @@ class Take:
         self.collect_later = False
         self.timeline = Timeline(store, manifest)
         self._store, self._station = store, station
-        expected = [
-            stream for stream in manifest.streams if stream.role == "camera" and stream.state == "pending"
-        ]
+        expected = [stream for stream in manifest.streams if stream.role == "camera" and stream.state == "pending"]
         self.cameras = [camera for stream in expected if (camera := station.camera_with(stream.serial))]
         self._limit_s = 60 * store.protocol.recording.max_take_minutes
         self._segments = 0
@@ -60,9 +59,7 @@ class Take:
     async def record(self, enter: Callable[[Phase], None]) -> DeviceError | None:
         """The error, if the take never got as far as its cue. Whatever happens, the devices are stopped."""
         store, take = self._store, self.manifest
-        store.commit(
-            store.info.changed(simulated=take.simulated), take, act=act_on(take, "start-take", take.operator)
-        )
+        store.commit(store.info.changed(simulated=take.simulated), take, act=act_on(take, "start-take", take.operator))
         self._station.forbid_resets(True)
         failure = None
         try:
@@ -117,9 +114,7 @@ class Take:
         async def roll_cameras() -> None:
             await list_cards()
             token, is_wired = self.manifest.take_id[:8], self.manifest.trigger == "wired"
-            await start_cameras(
-                self._station, self.cameras, token, self._limit_s + _DEADLINE_MARGIN_S, is_wired
-            )
+            await start_cameras(self._station, self.cameras, token, self._limit_s + _DEADLINE_MARGIN_S, is_wired)
 
         await all_of([self._start_endoscope(), roll_cameras()])
 
@@ -185,8 +180,7 @@ class Take:
             if time.monotonic() - self.cue_s >= self._limit_s:
                 self._interruption = "The take reached the protocol's time limit and was stopped."
                 self.stop_asked.set()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self.stop_asked.wait(), _WATCH_S)
+            await is_set_within(self.stop_asked, _WATCH_S)
         self.timeline.add_event("stop")
         helpers[0].cancel()
         await asyncio.wait(helpers)
@@ -204,9 +198,7 @@ class Take:
                 watch.alert(BOX, "link", "failure", f"{station.box.problem} Without it, sync is only coarse.")
             )
         elif station.box and station.box.driver.resets != self._box_resets:
-            alerts.append(
-                watch.alert(BOX, "reset", "warning", "It restarted, and works again. Check its cable.")
-            )
+            alerts.append(watch.alert(BOX, "reset", "warning", "It restarted, and works again. Check its cable."))
         alerts += watch.time_alerts(filmed_s, self.cue_s + self._limit_s - now_s, bool(self.cameras))
         if (disk := disk_check(station, self._store)).level == "failure":
             alerts.append(disk)
@@ -229,8 +221,7 @@ class Take:
 
     async def _flash_now_and_then(self) -> None:
         while every_minutes := self._store.protocol.recording.burst_every_minutes:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self.stop_asked.wait(), 60 * every_minutes)
+            if await is_set_within(self.stop_asked, 60 * every_minutes):
                 return
             with suppress(DeviceError):
                 await self._flash("burst")

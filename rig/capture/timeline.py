@@ -20,9 +20,7 @@ class Timeline:
     def __init__(self, store: Store, take: Manifest) -> None:
         self._disk, self._folder = store.disk, store.folder_of(take)
         self._tables = {
-            name: (self._folder / name).read_bytes()
-            if (self._folder / name).exists()
-            else format_table(header, [])
+            name: (self._folder / name).read_bytes() if (self._folder / name).exists() else format_table(header, [])
             for name, header in _HEADERS.items()
         }
 

@@ -19,18 +19,12 @@ def alert(device: str, subject: str, level: Level, text: str) -> Check:
 
 def camera_alerts(camera: CameraDevice, filmed_s: float) -> Iterator[Check]:
     if camera.status is None:
-        yield alert(
-            camera.name, "link", "warning", "No answer. It is probably still filming; check its cable."
-        )
+        yield alert(camera.name, "link", "warning", "No answer. It is probably still filming; check its cable.")
     elif not camera.status.is_filming:
-        yield alert(
-            camera.name, "filming", "failure", "STOPPED filming. Stop the take, and check card and battery."
-        )
+        yield alert(camera.name, "filming", "failure", "STOPPED filming. Stop the take, and check card and battery.")
     elif camera.status.is_status_odd:
         yield alert(camera.name, "status", "warning", "Its status is unusual. It is probably still filming.")
-    yield from (
-        check.changed(level="warning") for check in supplies_of(camera, filmed_s) if check.level == "failure"
-    )
+    yield from (check.changed(level="warning") for check in supplies_of(camera, filmed_s) if check.level == "failure")
 
 
 def endoscope_alerts(status: RecorderStatus | None, problem: str | None) -> Iterator[Check]:
@@ -39,16 +33,12 @@ def endoscope_alerts(status: RecorderStatus | None, problem: str | None) -> Iter
     elif status.picture == "no_signal":
         yield alert(ENDOSCOPE, "signal", "failure", NO_SIGNAL)
     elif status.picture == "frozen":
-        yield alert(
-            ENDOSCOPE, "frozen", "warning", "The picture is not changing. Check that the tower is not paused."
-        )
+        yield alert(ENDOSCOPE, "frozen", "warning", "The picture is not changing. Check that the tower is not paused.")
 
 
 def time_alerts(filmed_s: float, left_s: float, has_cameras: bool) -> Iterator[Check]:
     if left_s < min(_NOTICE_S, filmed_s):
-        yield alert(
-            HOST, "time", "warning", f"The take reaches the protocol's limit, and stops, in {left_s:.0f} s."
-        )
+        yield alert(HOST, "time", "warning", f"The take reaches the protocol's limit, and stops, in {left_s:.0f} s.")
     if has_cameras and (filmed_s + _NOTICE_S) * CAMERA_BYTES_PER_S > DOWNLOAD_LIMIT_BYTES:
         yield alert(
             HOST,

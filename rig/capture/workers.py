@@ -34,7 +34,8 @@ class Workers:
                     _COUNT, multiprocessing.get_context("spawn"), _end_with_parent
                 )
                 try:
-                    return await asyncio.wait_for(asyncio.wrap_future(pool.submit(job)), deadline_s)
+                    async with asyncio.timeout(deadline_s):
+                        return await asyncio.wrap_future(pool.submit(job))
                 except (BrokenProcessPool, TimeoutError):
                     if pool is self._pool:
                         self.close()

@@ -45,35 +45,33 @@ app = _group(
         "fault": simulation.fault,
     },
 )
-_SUBGROUPS: dict[str, tuple[str, dict[str, Callable[..., None]]]] = {
-    "session": (
-        "One visit by one participant.",
-        {
-            "start": participants.start_session,
-            "confirm": participants.confirm,
-            "override": participants.override,
-            "skip": participants.skip,
-            "end": participants.end_session,
-        },
-    ),
-    "take": (
-        "Record a take and decide on it.",
-        {
-            "start": takes.start,
-            "mark": takes.mark,
-            "stop": takes.stop,
-            "collect": takes.collect,
-            "accept": takes.accept,
-            "reject": takes.reject,
-            "show": takes.show,
-            "move": takes.move,
-        },
-    ),
-    "cards": ("The cameras' memory cards.", {"clear": upkeep.clear_cards}),
-    "remote": (
-        "Who may control the daemon from another computer.",
-        {"grant": daemon.grant, "revoke": daemon.revoke},
-    ),
-}
-for _name, (_summary, _commands) in _SUBGROUPS.items():
-    app.add_typer(_group(_summary, _commands), name=_name)
+_session = _group(
+    "One visit by one participant.",
+    {
+        "start": participants.start_session,
+        "confirm": participants.confirm,
+        "override": participants.override,
+        "skip": participants.skip,
+        "end": participants.end_session,
+    },
+)
+_take = _group(
+    "Record a take and decide on it.",
+    {
+        "start": takes.start,
+        "mark": takes.mark,
+        "stop": takes.stop,
+        "collect": takes.collect,
+        "accept": takes.accept,
+        "reject": takes.reject,
+        "show": takes.show,
+        "move": takes.move,
+    },
+)
+app.add_typer(_session, name="session")
+app.add_typer(_take, name="take")
+app.add_typer(_group("The cameras' memory cards.", {"clear": upkeep.clear_cards}), name="cards")
+app.add_typer(
+    _group("Who may control the daemon from elsewhere.", {"grant": daemon.grant, "revoke": daemon.revoke}),
+    name="remote",
+)

@@ -31,13 +31,16 @@ def start_daemon(study: Path, rig_file: Path, with_parent: bool) -> subprocess.P
     return _start(["daemon", "--study", str(study), "--rig", str(rig_file)], address_file(study), with_parent)
 
 
+def start_simulator(folder: Path, *options: str) -> subprocess.Popen[bytes]:
+    return _start(["sim", str(folder), *options], folder / "rig.toml", with_parent=True)
+
+
 @contextmanager
 def simulated_rig(study: Path, folder: Path, seed: int) -> Iterator[None]:
     """The daemon is ended first, so that a take in progress is closed and collected."""
-    rig_file = folder / "rig.toml"
     with (
-        _ending(_start(["sim", str(folder), "--seed", str(seed)], rig_file, True)),
-        _ending(start_daemon(study, rig_file, True)),
+        _ending(start_simulator(folder, "--seed", str(seed))),
+        _ending(start_daemon(study, folder / "rig.toml", with_parent=True)),
     ):
         yield
 

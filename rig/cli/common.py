@@ -16,9 +16,7 @@ if TYPE_CHECKING:
 StudyOption = Annotated[
     Path | None, typer.Option("--study", envvar="RIG_STUDY", metavar="DIR", help="The study's folder.")
 ]
-RigOption = Annotated[
-    Path | None, typer.Option("--rig", envvar="RIG_CONFIG", metavar="FILE", help="The rig file.")
-]
+RigOption = Annotated[Path | None, typer.Option("--rig", envvar="RIG_CONFIG", metavar="FILE", help="The rig file.")]
 OperatorOption = Annotated[
     str | None,
     typer.Option("--operator", envvar="RIG_OPERATOR", help="For the audit log. Default: your login name."),

@@ -42,9 +42,7 @@ def daemon(
     if with_parent:
         when_parent_ends(lambda: os._exit(1))
     root = find_study(study)
-    run_daemon(
-        root, find_rig_file(rig, root), listen, on_ready=lambda: say(f"The daemon for {root} is ready.")
-    )
+    run_daemon(root, find_rig_file(rig, root), listen, on_ready=lambda: say(f"The daemon for {root} is ready."))
 
 
 def tui(
@@ -89,13 +87,12 @@ def status(
     if session := snapshot["session"]:
         done = sum(trial["state"] in ("accepted", "skipped") for trial in session["trials"])
         print(
-            f"{session['participant']}, session {session['number']}: {done} of {len(session['trials'])} trials done; next: {session['next_step']}"
+            f"{session['participant']}, session {session['number']}: "
+            f"{done} of {len(session['trials'])} trials done; next: {session['next_step']}"
         )
     if take := snapshot["take"]:
         print(f"{take['title']}: {take['elapsed_s']} s")
-    print_table(
-        ["device", "state", ""], ([one["name"], one["state"], one["detail"]] for one in snapshot["devices"])
-    )
+    print_table(["device", "state", ""], ([one["name"], one["state"], one["detail"]] for one in snapshot["devices"]))
     for line in [
         snapshot["failure"],
         *(f"{alert['device']}: {alert['text']}" for alert in snapshot["alerts"]),
@@ -139,9 +136,7 @@ def revoke(name: KeyNameArgument, study: StudyOption = None) -> None:
 
     key = remote_folder(find_study(study)) / f"{_checked(name)}.pub"
     if not key.exists():
-        raise InputError(
-            f"Nobody named {name!r} has access. The names are those of the files in {key.parent}."
-        )
+        raise InputError(f"Nobody named {name!r} has access. The names are those of the files in {key.parent}.")
     key.unlink()
 
 

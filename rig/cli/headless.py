@@ -14,9 +14,7 @@ _MOST_RETAKES = 6
 
 def record_participant(client: Client) -> None:
     """Carries on with whoever was interrupted, if anyone."""
-    participant = (
-        _unfinished_participant(client) or client.call_when_free("enrol", group=_last_group(client))["id"]
-    )
+    participant = _unfinished_participant(client) or client.call_when_free("enrol", group=_last_group(client))["id"]
     if client.call("participant", participant=participant)["consent"] == "not asked":
         client.call_when_free("consent", participant=participant, grant=["record", "training"])
     client.call_when_free("start-session", participant=participant)
@@ -29,9 +27,7 @@ def record_participant(client: Client) -> None:
             elif (retakes := retakes + 1) <= _MOST_RETAKES:
                 client.call_when_free("reject", reason="The take was not whole and in sync.")
             else:
-                raise RigError(
-                    "Take after take has failed, for the reasons above. Is this computer overloaded?"
-                )
+                raise RigError("Take after take has failed, for the reasons above. Is this computer overloaded?")
         elif session["next_step"] == "collect":
             client.run_job("collect", show_progress)
         else:
@@ -54,10 +50,6 @@ def _unfinished_participant(client: Client) -> str | None:
         return str(session["participant"])
     rows = client.call("overview")["participants"]
     return next(
-        (
-            row["id"]
-            for row in rows
-            if row["trials_done"] < row["trials"] and row["consent"] in ("given", "not asked")
-        ),
+        (row["id"] for row in rows if row["trials_done"] < row["trials"] and row["consent"] in ("given", "not asked")),
         None,
     )

@@ -27,9 +27,7 @@ def init(
     protocol: Annotated[
         str, typer.Option(metavar="NAME_OR_FILE", help="open-surgery, laparoscopy, or your own.")
     ] = "open-surgery",
-    group_access: Annotated[
-        bool, typer.Option("--group-access", help="Let the folder's Unix group in too.")
-    ] = False,
+    group_access: Annotated[bool, typer.Option("--group-access", help="Let the folder's Unix group in too.")] = False,
     operator: OperatorOption = None,
 ) -> None:
     """Make a new study."""
@@ -42,9 +40,7 @@ def init(
 
 
 def overview(
-    participant: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="Show this participant's takes.")
-    ] = None,
+    participant: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this participant's takes.")] = None,
     study: StudyOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -58,7 +54,8 @@ def overview(
         print_json(view)
     elif participant:
         print(
-            f"{view['participant']['id']}, {view['participant']['group']}. Consent {view['consent']}: {', '.join(view['granted']) or 'no scope'}."
+            f"{view['participant']['id']}, {view['participant']['group']}. Consent {view['consent']}: "
+            f"{', '.join(view['granted']) or 'no scope'}."
         )
         folder = "sub-{participant}/ses-{session:02}/task-{task}_run-{run:02}_take-{take:02}"
         print_table(
@@ -88,9 +85,7 @@ def overview(
 
 def enrol(
     group: Annotated[str | None, typer.Option(help="A group of the protocol.")] = None,
-    covariate: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Repeat for each.")
-    ] = None,
+    covariate: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Repeat for each.")] = None,
     study: StudyOption = None,
     operator: OperatorOption = None,
 ) -> None:
@@ -128,9 +123,7 @@ def consent(
 
 def withdraw(
     participant: ParticipantArgument,
-    scope: Annotated[
-        list[str] | None, typer.Option(metavar="SCOPE[,SCOPE...]", help="Withdraw only these.")
-    ] = None,
+    scope: Annotated[list[str] | None, typer.Option(metavar="SCOPE[,SCOPE...]", help="Withdraw only these.")] = None,
     study: StudyOption = None,
     operator: OperatorOption = None,
 ) -> None:
@@ -161,9 +154,7 @@ def erase(
     return None
 
 
-def start_session(
-    participant: ParticipantArgument, study: StudyOption = None, operator: OperatorOption = None
-) -> None:
+def start_session(participant: ParticipantArgument, study: StudyOption = None, operator: OperatorOption = None) -> None:
     """Open a session, or carry on with the participant's open one."""
     session = on_records(study, operator, "start-session", participant=participant)
     say(f"Session {session['number']} of {session['participant']} is open.")

@@ -11,9 +11,7 @@ import typer
 from rig.cli.common import OperatorOption, WithParentOption, print_table, say
 from rig.study.home import DEFAULT_HOME, STUDY_FILE
 
-SeedOption = Annotated[
-    int, typer.Option(min=0, help="Decides the lenses, clocks and quirks of a new simulated rig.")
-]
+SeedOption = Annotated[int, typer.Option(min=0, help="Decides the lenses, clocks and quirks of a new simulated rig.")]
 
 
 def sim(
@@ -21,9 +19,7 @@ def sim(
     seed: SeedOption = 0,
     cameras: Annotated[int, typer.Option(min=0, max=32)] = 5,
     endoscope: Annotated[bool, typer.Option(help="With or without an endoscope.")] = True,
-    link_mb_per_s: Annotated[
-        float | None, typer.Option(min=0.01, help="Limit each camera's download speed.")
-    ] = None,
+    link_mb_per_s: Annotated[float | None, typer.Option(min=0.01, help="Limit each camera's download speed.")] = None,
     with_parent: WithParentOption = False,
 ) -> None:
     """Run simulated hardware until interrupted. DIR/rig.toml appears once it is ready."""
@@ -65,9 +61,7 @@ def fault(
 
 def demo(
     study: Annotated[Path, typer.Option(envvar="RIG_STUDY", metavar="DIR")] = DEFAULT_HOME / "demo",
-    headless: Annotated[
-        bool, typer.Option("--headless", help="Record one participant, with no screen.")
-    ] = False,
+    headless: Annotated[bool, typer.Option("--headless", help="Record one participant, with no screen.")] = False,
     seed: SeedOption = 0,
     operator: OperatorOption = None,
 ) -> None:

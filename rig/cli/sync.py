@@ -10,9 +10,7 @@ from rig.cli.common import SYNC_HEADER, JsonOption, print_json, print_table, syn
 
 def sync(
     clips: Annotated[list[Path], typer.Argument(metavar="CLIP...")],
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="For sync.json, and a table of frame times per clip.")
-    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For sync.json, and a table of frame times per clip.")],
     flashes: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The LED's log. Without one, clips are aligned to the first."),
@@ -21,9 +19,7 @@ def sync(
         Path | None,
         typer.Option(metavar="FILE", help="The cameras' clock rates: used, then improved or made."),
     ] = None,
-    picture: Annotated[
-        bool, typer.Option("--picture", help="Also draw what was found, as sync.png.")
-    ] = False,
+    picture: Annotated[bool, typer.Option("--picture", help="Also draw what was found, as sync.png.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Time every frame of some clips from the flashes in them. Exits with 1 unless all pass."""

@@ -44,9 +44,7 @@ def daemon_for(study: Path | None, operator: str | None) -> Iterator["Client"]:
 def show_progress(snapshot: dict[str, Any]) -> None:
     if not sys.stderr.isatty():
         return
-    done, size = (
-        sum(transfer[key] for transfer in snapshot["transfers"]) for key in ("done_bytes", "size_bytes")
-    )
+    done, size = (sum(transfer[key] for transfer in snapshot["transfers"]) for key in ("done_bytes", "size_bytes"))
     progress = f" {done / 1e6:.0f} of {size / 1e6:.0f} MB" if size else ""
     if cleared := snapshot["cards_cleared"]:
         progress = f" {cleared[0]} of {cleared[1]} clips"
@@ -117,9 +115,7 @@ def mark(
 
 
 def stop(
-    later: Annotated[
-        bool, typer.Option("--collect-later", help="Leave the clips on the cards for now.")
-    ] = False,
+    later: Annotated[bool, typer.Option("--collect-later", help="Leave the clips on the cards for now.")] = False,
     study: StudyOption = None,
     operator: OperatorOption = None,
     as_json: JsonOption = False,
@@ -139,11 +135,7 @@ def collect(study: StudyOption = None, operator: OperatorOption = None) -> None:
     with daemon_for(study, operator) as client:
         client.run_job("collect", show_progress)
         left = client.call("overview")["clips_to_collect"]
-    say(
-        f"{left} clips could not be fetched. `rig overview` says whose."
-        if left
-        else "No clip is left to collect."
-    )
+    say(f"{left} clips could not be fetched. `rig overview` says whose." if left else "No clip is left to collect.")
     raise typer.Exit(bool(left))
 
 
@@ -156,7 +148,8 @@ def accept(
     """Accept a take, in place of any other of its trial. One with a fault needs a reason."""
     accepted = on_records(study, operator, "accept", take=take, reason=reason)
     say(
-        f"Take {accepted['take']} of {accepted['task']}, run {accepted['run']}: {accepted['status']}{', flagged' * accepted['flagged']}."
+        f"Take {accepted['take']} of {accepted['task']}, run {accepted['run']}: "
+        f"{accepted['status']}{', flagged' * accepted['flagged']}."
     )
 
 

@@ -27,9 +27,7 @@ def verify(
             *report.problems,
         ]:
             print(line)
-        print(
-            f"Takes checked: {report.takes}. Incomplete: {len(report.incomplete)}. Problems: {len(report.problems)}."
-        )
+        print(f"Takes checked: {report.takes}. Incomplete: {len(report.incomplete)}. Problems: {len(report.problems)}.")
     raise typer.Exit(bool(report.problems))
 
 
@@ -51,7 +49,8 @@ def backup(
         ]:
             print(line)
         print(
-            f"Files copied: {report.copied} ({report.copied_bytes / 1e6:.0f} MB). Up to date: {report.unchanged}. Removed: {len(report.removed)}."
+            f"Files copied: {report.copied} ({report.copied_bytes / 1e6:.0f} MB). Up to date: "
+            f"{report.unchanged}. Removed: {len(report.removed)}."
         )
     raise typer.Exit(bool(report.problems))
 
@@ -66,9 +65,7 @@ def clear_cards(study: StudyOption = None, operator: OperatorOption = None) -> N
 
 def import_card(
     source: Annotated[Path, typer.Argument(help="A mounted card, a folder or a clip.")],
-    camera: Annotated[
-        str | None, typer.Option(help="Whose card it is, where a take lacks several clips.")
-    ] = None,
+    camera: Annotated[str | None, typer.Option(help="Whose card it is, where a take lacks several clips.")] = None,
     study: StudyOption = None,
     operator: OperatorOption = None,
     as_json: JsonOption = False,
@@ -98,9 +95,7 @@ def doctor(
     bundle: Annotated[
         bool, typer.Option("--bundle", help="Also write a support archive, with no participant data.")
     ] = False,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where that archive goes.")] = Path(
-        "rig-support.zip"
-    ),
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where that archive goes.")] = Path("rig-support.zip"),
     as_json: JsonOption = False,
 ) -> None:
     """Check this computer and the devices, and say how to mend what is wrong."""

@@ -22,9 +22,7 @@ class Address:
     def save(self, path: Path) -> None:
         partial = path.with_name(f".{path.name}.part")
         partial.unlink(missing_ok=True)
-        with os.fdopen(
-            os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8"
-        ) as file:
+        with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
             json.dump(asdict(self), file)
         partial.replace(path)
 

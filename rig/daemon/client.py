@@ -63,21 +63,17 @@ class Client:
                 if self.status()["chores"] == snapshot["chores"]:
                     raise
 
-    def run_job(
-        self, name: str, show: Callable[[Reply], None] | None = None, /, **arguments: object
-    ) -> Reply:
+    def run_job(self, name: str, show: Callable[[Reply], None] | None = None, /, **arguments: object) -> Reply:
         """Begins a job and follows it to its end or, for a take, to its cue. Raises if it fails."""
         self.call_when_free(name, **arguments)
         snapshot = self.wait_until(lambda snapshot: snapshot["phase"] in ("idle", "recording"), show)
         if snapshot["failure"]:
-            raise (
-                errors.InputError if snapshot["failure_status"] == errors.InputError.exit_status else RigError
-            )(snapshot["failure"])
+            raise (errors.InputError if snapshot["failure_status"] == errors.InputError.exit_status else RigError)(
+                snapshot["failure"]
+            )
         return snapshot
 
-    def wait_until(
-        self, is_done: Callable[[Reply], bool], show: Callable[[Reply], None] | None = None
-    ) -> Reply:
+    def wait_until(self, is_done: Callable[[Reply], bool], show: Callable[[Reply], None] | None = None) -> Reply:
         snapshot = self.status()
         while not is_done(snapshot):
             if show:
@@ -111,7 +107,7 @@ class Client:
             address = Address.load(self.study if self.study.is_file() else address_file(self.study))
         except OSError as error:
             raise self.absent() from error
-        socket = zmq.Context.instance().socket(zmq.DEALER)
+        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
         socket.immediate, socket.linger, socket.sndtimeo = True, 0, _CONNECT_MS
         try:
             if address.server_key:
@@ -123,9 +119,7 @@ class Client:
             socket.connect(address.endpoint)
         except zmq.ZMQError as error:
             socket.close()
-            raise errors.InputError(
-                f"{self.study} gives no usable address ({error}). Make it again."
-            ) from error
+            raise errors.InputError(f"{self.study} gives no usable address ({error}). Make it again.") from error
         self._socket, self._secret = socket, address.secret
         return socket
 

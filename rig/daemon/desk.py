@@ -38,9 +38,7 @@ def handle(store: Store, command: m.DeskCommand, operator: str) -> Model | None:
         case m.Erase(confirm=None):
             return erasure.preview(store, store.participant(command.participant), operator)
         case m.Erase():
-            return erasure.erase(
-                store, store.participant(command.participant), command.confirm or "", operator
-            )
+            return erasure.erase(store, store.participant(command.participant), command.confirm or "", operator)
         case m.StartSession():
             return visits.start_session(store, store.participant(command.participant), operator)
         case m.EndSession():
@@ -61,9 +59,7 @@ def handle(store: Store, command: m.DeskCommand, operator: str) -> Model | None:
             return decide(store, _take_to_decide(store, command.take), command.reason, operator)
         case m.Move():
             take = decisions.find_take(store, command.take)
-            trial = store.protocol.trial(
-                command.task or take.task, take.run if command.run is None else command.run
-            )
+            trial = store.protocol.trial(command.task or take.task, take.run if command.run is None else command.run)
             participant = store.participant(command.participant or take.participant)
             return decisions.move(store, take, participant, trial, command.reason, operator)
     return None

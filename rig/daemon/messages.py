@@ -45,13 +45,13 @@ class Views(Command):
 
     name: Literal["views"]
     take: Name | None = None
-    width_px: int = Field(96, ge=8, le=640)
+    width_px: int = Field(default=96, ge=8, le=640)
 
 
 class Enrol(Command):
     name: Literal["enrol"]
     group: Name | None = None
-    covariates: dict[Name, Name] = Field({}, max_length=50)
+    covariates: dict[Name, Name] = Field(default={}, max_length=50)
 
 
 class Consent(Command):
@@ -66,7 +66,7 @@ class Withdraw(Command):
 
     name: Literal["withdraw"]
     participant: Name
-    scopes: list[Name] = Field([], max_length=50)
+    scopes: list[Name] = Field(default=[], max_length=50)
 
 
 class Erase(Command):
@@ -150,7 +150,7 @@ class Mark(Command):
     needs_step = True
     name: Literal["mark"]
     note: Text = ""
-    seconds_ago: float = Field(0, ge=0, le=3600)
+    seconds_ago: float = Field(default=0, ge=0, le=3600)
 
 
 class Collect(Command):
@@ -175,9 +175,7 @@ DeskCommand = (
     Overview | GetProtocol | GetParticipant | GetTake | Enrol | Consent | Withdraw | Erase
     | StartSession | EndSession | Confirm | Override | Skip | Decide | Move
 )  # fmt: skip
-BenchCommand = (
-    Status | Views | Preflight | StartTake | StopTake | Mark | Collect | ClearCards | Import | ShutDown
-)
+BenchCommand = Status | Views | Preflight | StartTake | StopTake | Mark | Collect | ClearCards | Import | ShutDown
 
 
 class Request(Model):
@@ -185,7 +183,7 @@ class Request(Model):
 
     version: Literal[1] = 1
     id: str = Field(min_length=1, max_length=64)
-    secret: str = Field("", max_length=128)
-    step: str = Field("", max_length=64)
+    secret: str = Field(default="", max_length=128)
+    step: str = Field(default="", max_length=64)
     operator: Name = Field(min_length=1)
     command: Annotated[DeskCommand | BenchCommand, Field(discriminator="name")]

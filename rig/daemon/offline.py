@@ -87,6 +87,4 @@ def _import_directly(client: Client, source: Path, camera: str | None) -> Any:
     from rig.study.store import open_store
 
     with open_store(client.study) as store, closing(Workers()) as workers:
-        return [
-            asdict(one) for one in asyncio.run(import_card(store, workers, source, camera, client.operator))
-        ]
+        return [asdict(one) for one in asyncio.run(import_card(store, workers, source, camera, client.operator))]

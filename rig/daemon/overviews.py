@@ -69,9 +69,7 @@ def _row(store: Store, participant: Participant) -> ParticipantRow:
     )
 
 
-def _attention(
-    store: Store, participant: Participant, standing: consent.Standing, takes: list[Manifest]
-) -> str:
+def _attention(store: Store, participant: Participant, standing: consent.Standing, takes: list[Manifest]) -> str:
     erasure = store.erasures.get(participant.id)
     needs = {
         "erasure waits for a card": erasure and erasure.clips_on_cards,

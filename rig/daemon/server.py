@@ -43,10 +43,9 @@ def run_daemon(
         open_store(root, _LOCK_WAIT_S) as store,
         owning_devices(rig_file, config),
         _logging_to(log_file(root)),
+        asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner,  # pyzmq cannot use Windows' default.
     ):
-        # pyzmq cannot use the default loop of Windows.
-        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
-            runner.run(_serve(store, config, listen, on_ready))
+        runner.run(_serve(store, config, listen, on_ready))
 
 
 @contextmanager
@@ -103,14 +102,8 @@ async def _serve(store: Store, config: RigConfig, listen: str | None, on_ready: 
 
         context = zmq.asyncio.Context()
         resources.callback(context.destroy, linger=200)
-        jobs = (
-            [_answer_requests(_bind_remote(context, store.root, listen, resources), service, True)]
-            if listen
-            else []
-        )
-        jobs.append(
-            _answer_requests(_bind_local(context, store.root, service.secret, resources), service, False)
-        )
+        jobs = [_answer_requests(_bind_remote(context, store.root, listen, resources), service, True)] if listen else []
+        jobs.append(_answer_requests(_bind_local(context, store.root, service.secret, resources), service, False))
         controller.chores_may_be_due()
         async with asyncio.TaskGroup() as group:
             tasks = [
@@ -132,16 +125,12 @@ def _router(context: zmq.asyncio.Context) -> zmq.asyncio.Socket:
     return socket
 
 
-def _bind_local(
-    context: zmq.asyncio.Context, root: Path, secret: str, resources: ExitStack
-) -> zmq.asyncio.Socket:
+def _bind_local(context: zmq.asyncio.Context, root: Path, secret: str, resources: ExitStack) -> zmq.asyncio.Socket:
     socket = _router(context)
     if zmq.has("ipc") and sys.platform != "win32":
         # Private to this user, and short: a socket's path may have about 100 bytes.
         short = "/tmp" if len(tempfile.gettempdir().encode()) > 60 else None
-        socket.bind(
-            f"ipc://{resources.enter_context(tempfile.TemporaryDirectory(prefix='rig-', dir=short))}/socket"
-        )
+        socket.bind(f"ipc://{resources.enter_context(tempfile.TemporaryDirectory(prefix='rig-', dir=short))}/socket")
     else:
         socket.bind("tcp://127.0.0.1:*")
     Address(socket.get_string(zmq.LAST_ENDPOINT), secret).save(address_file(root))
@@ -157,9 +146,7 @@ class _KeyList:
         return is_granted(self._root, key)
 
 
-def _bind_remote(
-    context: zmq.asyncio.Context, root: Path, listen: str, resources: ExitStack
-) -> zmq.asyncio.Socket:
+def _bind_remote(context: zmq.asyncio.Context, root: Path, listen: str, resources: ExitStack) -> zmq.asyncio.Socket:
     """CURVE alone admits anyone who knows the server's public key, so each client's own is checked too."""
     authenticator = AsyncioAuthenticator(context)
     authenticator.start()

@@ -13,6 +13,7 @@ from pydantic_core import to_json
 
 from rig.capture.controller import Controller
 from rig.capture.states import Phase
+from rig.capture.waiting import is_set_within
 from rig.daemon import desk
 from rig.daemon import messages as m
 from rig.daemon.snapshots import snapshot_of
@@ -44,8 +45,7 @@ class Service:
 
     async def keep_snapshots_fresh(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._stale.wait(), _REFRESH_S)
+            await is_set_within(self._stale, _REFRESH_S)
             self._refresh()
 
     async def answer(self, message: bytes, is_authenticated: bool) -> bytes:
@@ -53,9 +53,7 @@ class Service:
         try:
             request = m.Request.model_validate_json(message)
         except ValidationError as error:
-            return _refusal(
-                _id_in(message), InputError(f"The daemon cannot use this request. {describe(error)}")
-            )
+            return _refusal(_id_in(message), InputError(f"The daemon cannot use this request. {describe(error)}"))
         if not is_authenticated and not secrets.compare_digest(request.secret.encode(), self.secret.encode()):
             return _refusal(
                 request.id,
@@ -76,9 +74,7 @@ class Service:
             log.exception("%s failed", request.command.name)
             return _refusal(
                 request.id,
-                RigError(
-                    f"Something unforeseen went wrong ({error!r}). `rig doctor --bundle` helps to report it."
-                ),
+                RigError(f"Something unforeseen went wrong ({error!r}). `rig doctor --bundle` helps to report it."),
             )
 
     @property
@@ -100,8 +96,7 @@ class Service:
         if after is None:
             return self._refresh()
         if after == self._snapshot.number:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._newer.wait(), _LONG_POLL_S)
+            await is_set_within(self._newer, _LONG_POLL_S)
         return self._snapshot
 
     def _change_once(self, request: m.Request) -> bytes:
@@ -113,9 +108,7 @@ class Service:
                 else request.step.startswith(f"{self._run_id}-")
             )
             if not is_current:
-                raise StaleError(
-                    "The rig has moved on since this was asked, so nothing was done. Look, and ask again."
-                )
+                raise StaleError("The rig has moved on since this was asked, so nothing was done. Look, and ask again.")
             self._replies[request.id] = _reply(request.id, self._change(request.command, request.operator))
             self._stale.set()
             if len(self._replies) > _REMEMBERED_REPLIES:
@@ -170,9 +163,7 @@ def _reply(request_id: str, result: object) -> bytes:
 
 
 def _refusal(request_id: str | None, error: RigError) -> bytes:
-    return json.dumps(
-        {"id": request_id, "error": {"kind": type(error).__name__, "message": str(error)}}
-    ).encode()
+    return json.dumps({"id": request_id, "error": {"kind": type(error).__name__, "message": str(error)}}).encode()
 
 
 def _id_in(message: bytes) -> str | None:

@@ -31,20 +31,18 @@ def snapshot_of(controller: Controller, step: str) -> Snapshot:
         phase=controller.phase,
         chores=controller.chores,
         is_doing_chores=controller.is_doing_chores,
-        failure=controller.failure and str(controller.failure),
+        failure=str(controller.failure) if controller.failure else None,
         failure_status=controller.failure.exit_status if controller.failure else 0,
         devices=list(_devices(controller)),
         checks=controller.checks,
         alerts=take.alerts if take and controller.phase == Phase.RECORDING else [],
-        session=_session(controller, session)
-        if session and session.participant in store.participants
-        else None,
+        session=_session(controller, session) if session and session.participant in store.participants else None,
         take=_take(controller),
         last_take_id=controller.last_take_id,
         transfers=[TransferView(name=name, **asdict(one)) for name, one in collection.transfers.items()]
         if collection
         else [],
-        cards_cleared=clearing and (clearing.done, clearing.total),
+        cards_cleared=(clearing.done, clearing.total) if clearing else None,
         imported=[asdict(one) for one in controller.imported],
     )
 
@@ -93,9 +91,7 @@ def _take(controller: Controller) -> TakeView | None:
     if manifest is None:
         return None
     task = next((task for task in controller.store.protocol.tasks if task.id == manifest.task), None)
-    until_s = (
-        (take and (take.timeline.time_of("stop") if take.stop_asked.is_set() else None)) or time.monotonic()
-    )
+    until_s = (take and (take.timeline.time_of("stop") if take.stop_asked.is_set() else None)) or time.monotonic()
     return TakeView(
         take_id=manifest.take_id,
         title=Trial(task, manifest.run).title if task else manifest.task,
@@ -116,9 +112,7 @@ def _devices(controller: Controller) -> Iterator[DeviceView]:
             detail = f"{status.measured_fps or 0:.1f} fps, {status.size_bytes / 1e6:.0f} MB, {status.drops} dropped"
             is_fine = status.picture == "ok"
             state = "recording" if is_fine else status.picture.replace("_", " ")
-            yield DeviceView(
-                name=scope.name, level="ok" if is_fine else "warning", state=state, detail=detail
-            )
+            yield DeviceView(name=scope.name, level="ok" if is_fine else "warning", state=state, detail=detail)
         else:
             yield _plain(scope.name, scope.problem, "idle")
     if box := station.box:

@@ -61,9 +61,7 @@ def write_bundle(target: Path, root: Path | None, rig_file: Path | None, checks:
             for name, text in files.items():
                 archive.writestr(name, _scrubbed(text, root))
     except OSError as error:
-        raise InputError(
-            f"{target} cannot be written: {error.strerror}. Name another file with --out."
-        ) from error
+        raise InputError(f"{target} cannot be written: {error.strerror}. Name another file with --out.") from error
 
 
 def _scrubbed(text: str, root: Path | None) -> str:
@@ -85,11 +83,7 @@ def _host_checks() -> Iterator[Check]:
         f"multicam-rig {metadata.version('multicam-rig')}, Python {platform.python_version()}",
     )
     opencvs = sorted(
-        {
-            one.name
-            for one in metadata.distributions()
-            if one.name.lower().replace("_", "-").startswith("opencv-")
-        }
+        {one.name for one in metadata.distributions() if one.name.lower().replace("_", "-").startswith("opencv-")}
     )
     if len(opencvs) > 1:
         remedy = f"They overwrite each other. Uninstall {' and '.join(opencvs)}, then install opencv-python-headless."
@@ -103,8 +97,7 @@ async def _device_checks(config: RigConfig) -> list[Check]:
         if station.endoscope:
             with suppress(RigError):
                 await station.watch_endoscope()
-        devices = [*station.cameras, *filter(None, [station.box]), *filter(None, [station.endoscope])]
         return [
             _check(one.name, "link", "failure" if one.problem else "ok", one.problem or "answers")
-            for one in devices
+            for one in station.devices
         ]

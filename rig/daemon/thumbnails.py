@@ -28,9 +28,7 @@ async def thumbnails(controller: Controller, take_name: str | None, width_px: in
                 pictures[name] = await controller.workers.run(partial(middle_picture, video, width_px), 20)
 
         folder = controller.store.folder_of(take)
-        await asyncio.gather(
-            *(look(stream.name, folder / stream.file) for stream in take.streams if stream.file)
-        )
+        await asyncio.gather(*(look(stream.name, folder / stream.file) for stream in take.streams if stream.file))
     elif controller.phase == Phase.IDLE:
         pictures = await live_views(controller.station)
     elif endoscope := controller.station.endoscope:

@@ -22,9 +22,9 @@ class CameraConfig(Model):
     name: Label
     serial: Text = Field(min_length=1)
     address: str = "usb"
-    zoom_step: int = Field(0, ge=0, le=255)
+    zoom_step: int = Field(default=0, ge=0, le=255)
     # 0 focuses once on what the camera sees, and locks there.
-    focus_mm: int = Field(0, ge=0, le=65_535)
+    focus_mm: int = Field(default=0, ge=0, le=65_535)
 
     @field_validator("address")
     @classmethod
@@ -44,9 +44,9 @@ class EndoscopeConfig(Model):
 
     source: Text = Field(min_length=1)
     driver: Literal["v4l2", "dshow", "avfoundation", "stream"]
-    width: int | None = Field(None, gt=0)
-    height: int | None = Field(None, gt=0)
-    fps: float | None = Field(None, gt=0, le=240)
+    width: int | None = Field(default=None, gt=0)
+    height: int | None = Field(default=None, gt=0)
+    fps: float | None = Field(default=None, gt=0, le=240)
     input_format: Text | None = None
 
 
@@ -54,7 +54,7 @@ class RigConfig(Model):
     schema_version: Literal[1] = 1
     simulated: bool = False
     trigger: Literal["scheduled", "wired"] = "scheduled"
-    cameras: list[CameraConfig] = Field([], max_length=MAX_CAMERAS)
+    cameras: list[CameraConfig] = Field(default=[], max_length=MAX_CAMERAS)
     box: BoxConfig | None = None
     endoscope: EndoscopeConfig | None = None
 
@@ -64,9 +64,7 @@ class RigConfig(Model):
         for kind, values in (("name", names), ("serial", [camera.serial.upper() for camera in self.cameras])):
             for value, count in Counter(values).items():
                 if count > 1:
-                    raise ValueError(
-                        f"cameras: the {kind} {value!r} is already in use. Give each camera its own"
-                    )
+                    raise ValueError(f"cameras: the {kind} {value!r} is already in use. Give each camera its own")
         if not self.cameras and not self.endoscope:
             raise ValueError("there is no camera and no endoscope. Add [[cameras]] or [endoscope]")
         if self.trigger == "wired" and not self.box:
@@ -93,8 +91,8 @@ def rig_to_toml(config: RigConfig) -> str:
     import tomlkit
 
     document = tomlkit.loads(tomlkit.dumps(config.model_dump(exclude_none=True)))
-    document.item("trigger").comment('or "wired": the box drops the cameras\' USB 5 V line')
-    document.item("simulated").comment("simulated and real takes never share a study")
+    document["trigger"] = tomlkit.item(config.trigger).comment('or "wired": the box drops the USB 5 V line')
+    document["simulated"] = tomlkit.item(config.simulated).comment("simulated and real takes never share a study")
     return (
         "# The devices of one rig. A camera is known by its PTP serial, wherever it is plugged in.\n"
         + document.as_string()

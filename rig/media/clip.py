@@ -165,7 +165,7 @@ def _entries_from_index(container: InputContainer, stream: VideoStream) -> list[
     if "mov" not in container.format.name or not len(index) or len(index) != stream.frames:
         return []
     last = index[len(index) - 1]
-    if not stream.codec_context or stream.codec_context.has_b_frames or last.pos + last.size > container.size:
+    if not stream.codec_context or stream.codec_context.has_b_frames or last.pos + last.size > (container.size or 0):
         return []
     if index[0].timestamp != stream.start_time:
         return []

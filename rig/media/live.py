@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import cast
 
 import av
 from av.video.frame import PictureType
@@ -42,9 +41,7 @@ class LiveSource:
         self._is_paced = driver is None
         quick_start = {"analyzeduration": "200000"} if "://" in source else {}
         try:
-            self._container = av.open(
-                source, "r", driver, {**options, **quick_start}, metadata_errors="replace"
-            )
+            self._container = av.open(source, "r", driver, {**options, **quick_start}, metadata_errors="replace")
         except (av.FFmpegError, ValueError) as error:
             raise MediaError(_explain(error, driver)) from error
         if not self._container.streams.video:
@@ -116,9 +113,7 @@ class LiveRecording:
     def __init__(self, path: Path, source: LiveSource) -> None:
         path.touch(exist_ok=False)  # FFmpeg would overwrite without a word.
         self._source = source
-        self._container = av.open(
-            str(path.absolute()), "w", "matroska", container_options=CRASH_SAFE_MATROSKA
-        )
+        self._container = av.open(str(path.absolute()), "w", "matroska", container_options=CRASH_SAFE_MATROSKA)
         self._reformatter = VideoReformatter()
         self._last_dts_ms = -(2**62)
         if source.is_uncompressed:
@@ -133,17 +128,13 @@ class LiveRecording:
             self._stream.codec_context.color_range = ColorRange.MPEG
             self._stream.codec_context.thread_count = 1
         else:
-            self._stream = cast(
-                VideoStream, self._container.add_stream_from_template(source.stream, opaque=True)
-            )
+            self._stream = self._container.add_stream_from_template(source.stream, opaque=True)
         self._stream.time_base = _MILLISECOND
 
     def write(self, frame: LiveFrame) -> float | None:
         """The timestamp that the frame was stored with, or None if it could not be decoded."""
         # Matroska takes equal times but no step back; x264 takes neither.
-        dts_ms = self._last_dts_ms = max(
-            round(frame.dts_s * 1000), self._last_dts_ms + self._source.is_uncompressed
-        )
+        dts_ms = self._last_dts_ms = max(round(frame.dts_s * 1000), self._last_dts_ms + self._source.is_uncompressed)
         pts_ms = max(round(frame.pts_s * 1000), dts_ms)
         if self._source.is_uncompressed:
             if (decoded := self._source.decode(frame)) is None:
@@ -152,7 +143,7 @@ class LiveRecording:
             planar.pts, planar.time_base, planar.pict_type = pts_ms, _MILLISECOND, PictureType.NONE
             self._container.mux(self._stream.encode(planar))
         else:
-            packet: av.Packet[VideoStream] = av.Packet(frame.data)
+            packet = av.Packet(frame.data)
             packet.stream, packet.time_base, packet.pts, packet.dts = (
                 self._stream,
                 _MILLISECOND,

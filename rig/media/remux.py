@@ -14,9 +14,7 @@ VIDEO_SUFFIXES = tuple(_FORMATS)
 def copy_video_only(source: Path, target: Path, suffix: str) -> None:
     """Leaves out sound, dates and tags. `suffix` names the container, since `target` may be a temporary name."""
     with open_video(source) as (container, stream):
-        keep_timescale = (
-            {"video_track_timescale": str(round(1 / stream.time_base))} if stream.time_base else {}
-        )
+        keep_timescale = {"video_track_timescale": str(round(1 / stream.time_base))} if stream.time_base else {}
         options = keep_timescale if suffix in (".mov", ".mp4") else {}
         try:
             with av.open(str(target.absolute()), "w", _FORMATS[suffix], container_options=options) as output:
@@ -27,9 +25,7 @@ def copy_video_only(source: Path, target: Path, suffix: str) -> None:
                         packet.stream = copy
                         output.mux(packet)
         except OSError as error:
-            raise MediaError(
-                f"{target.name} cannot be written: {error.strerror}. Free space on the disk."
-            ) from error
+            raise MediaError(f"{target.name} cannot be written: {error.strerror}. Free space on the disk.") from error
 
 
 def decodes_in_full(path: Path) -> bool:

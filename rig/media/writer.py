@@ -28,9 +28,7 @@ class Encoding:
 class VideoWriter:
     """Takes I420 pictures: the Y plane, then U and V at half size, as one array 1.5 pictures high."""
 
-    def __init__(
-        self, path: Path | BinaryIO, width: int, height: int, rate: Fraction, encoding: Encoding
-    ) -> None:
+    def __init__(self, path: Path | BinaryIO, width: int, height: int, rate: Fraction, encoding: Encoding) -> None:
         self._container = av.open(
             str(path.absolute()) if isinstance(path, Path) else path,
             "w",

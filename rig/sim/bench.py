@@ -19,9 +19,8 @@ _GAMMA = 2.2
 
 def _mottle(random: np.random.Generator, cells: int, side: int) -> Floats:
     return np.asarray(
-        cv2.resize(
-            random.normal(size=(cells, cells)).astype(np.float32), (side, side), interpolation=cv2.INTER_CUBIC
-        )
+        cv2.resize(random.normal(size=(cells, cells)).astype(np.float32), (side, side), interpolation=cv2.INTER_CUBIC),
+        np.float32,
     )[..., None]
 
 
@@ -33,11 +32,7 @@ def _texel(x_mm: float, y_mm: float) -> tuple[int, int]:
 def _textures() -> tuple[Pixels, Pixels]:
     """The bench top and the tissue, as seen from straight above."""
     random, side = np.random.default_rng(0), _texel(_BENCH_HALF_MM, 0)[0]
-    folds = (
-        0.05 * _mottle(random, 14, side)
-        + 0.025 * _mottle(random, 60, side)
-        + 0.025 * _mottle(random, 420, side)
-    )
+    folds = 0.05 * _mottle(random, 14, side) + 0.025 * _mottle(random, 60, side) + 0.025 * _mottle(random, 420, side)
     bench = np.clip(np.array([44, 108, 100], np.float32) * (1 + folds), 0, 255).astype(np.uint8)
     cv2.rectangle(bench, _texel(-98, -62), _texel(98, 88), (28, 66, 62), -1)
     cv2.rectangle(bench, _texel(-95, -59), _texel(95, 85), (205, 208, 204), -1)
@@ -65,9 +60,7 @@ def _textures() -> tuple[Pixels, Pixels]:
             )
             cv2.circle(bench, _texel(x_mm + lean_mm, -21), 8, (222, 226, 230), 2, cv2.LINE_AA)
     for corner in ((-190, 20), (-180, 32)):  # Gauze.
-        cv2.rectangle(
-            bench, _texel(*corner), _texel(corner[0] + 55, corner[1] + 55), (228 + corner[1] // 2,) * 3, -1
-        )
+        cv2.rectangle(bench, _texel(*corner), _texel(corner[0] + 55, corner[1] + 55), (228 + corner[1] // 2,) * 3, -1)
     grain = 0.05 * _mottle(random, 70, side) * [0.5, 1.2, 1.3] + 0.03 * _mottle(random, 380, side)
     tissue = np.clip(np.array([226, 164, 146], np.float32) * (1 + grain), 0, 255).astype(np.uint8)
     cv2.ellipse(tissue, _texel(0, 0), (58, 5), 4, 0, 360, (178, 74, 72), -1, cv2.LINE_AA)
@@ -87,9 +80,7 @@ def _still_life(view: View) -> Pixels:
     def look_up(texture: Pixels, at_mm: Floats) -> Pixels:
         texels = np.asarray((at_mm + _BENCH_HALF_MM) * _TEXELS_PER_MM, np.float32)
         return np.asarray(
-            cv2.remap(
-                texture, texels[..., 0], texels[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT
-            ),
+            cv2.remap(texture, texels[..., 0], texels[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT),
             np.uint8,
         )
 
@@ -106,9 +97,7 @@ def _limbs(time_s: float) -> list[tuple[Floats, Floats, float, tuple[int, int, i
     """Capsules: both ends, the radius in millimetres, and the colour."""
     limbs = []
     for side, pace in ((1, 1.9), (-1, 1.3)):
-        sway = np.array(
-            [np.sin(pace * time_s), np.cos(0.7 * pace * time_s), np.sin(1.3 * pace * time_s) ** 2]
-        )
+        sway = np.array([np.sin(pace * time_s), np.cos(0.7 * pace * time_s), np.sin(1.3 * pace * time_s) ** 2])
         tip = np.array([12 * side, -2, _PAD_HEIGHT_MM + 1]) + sway * [16, 7, 10]
         grip = tip + np.array([52 * side, -48, 42]) + sway * [5, 6, 3]
         knuckles, wrist = grip + np.array([34 * side, -26, 14]), grip + np.array([52 * side, -78, 10])

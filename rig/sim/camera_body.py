@@ -145,18 +145,14 @@ class CameraBody:
 
     def live_view(self) -> bytes:
         now_s = time.monotonic()
-        rgb = self._renderer.rgb(
-            now_s, self.world.lit_share(now_s - 0.06, now_s - 0.04), self.has_fault("covered")
-        )
+        rgb = self._renderer.rgb(now_s, self.world.lit_share(now_s - 0.06, now_s - 0.04), self.has_fault("covered"))
         ycrcb = cv2.cvtColor(
             cv2.resize(rgb * self.in_record_mode, (720, 240), interpolation=cv2.INTER_AREA),
             cv2.COLOR_RGB2YCrCb,
         )
-        luma, chroma = ycrcb[..., 0].reshape(240, -1, 4), ycrcb[:, 1::4, 1:] ^ 0x80
+        luma, chroma = ycrcb[..., 0].reshape(240, -1, 4), ycrcb[:, 1::4, 1:].astype(np.uint8) ^ 0x80
         groups = np.dstack([chroma[..., 1], luma[..., 0], chroma[..., 0], luma[..., 1:]])
-        header = struct.pack("<8i", 2, 2, 0, 0, 0, 32, 68, 0) + struct.pack(
-            "<9i", 0, 104, 720, 720, 240, 0, 0, 0, 0
-        )
+        header = struct.pack("<8i", 2, 2, 0, 0, 0, 32, 68, 0) + struct.pack("<9i", 0, 104, 720, 720, 240, 0, 0, 0, 0)
         return header + struct.pack("<9i", 1, 0, 720, 720, 240, 0, 0, 0, 0) + groups.tobytes()
 
     @property
@@ -195,13 +191,11 @@ class CameraBody:
         period_s = (1 + traits.drift_ppm * 1e-6) / float(traits.rate)
         # The sensor free-runs, so the first frame is the next one to come round.
         first = int(
-            (time.monotonic() + traits.start_delay_s + self._random.uniform(0, 0.1) - self._booted_s)
-            / period_s
+            (time.monotonic() + traits.start_delay_s + self._random.uniform(0, 0.1) - self._booted_s) / period_s
         )
-        end_s, path, truth_s, has_lost_frame = self._booted_s + first * period_s, self._next_path(), [], False
-        hum = (
-            2000 * np.sin(np.arange(traits.audio_rate_hz) * 2 * np.pi * 220 / traits.audio_rate_hz)
-        ).astype(np.int16)
+        end_s, path, has_lost_frame = self._booted_s + first * period_s, self._next_path(), False
+        truth_s: list[float] = []
+        hum = (2000 * np.sin(np.arange(traits.audio_rate_hz) * 2 * np.pi * 220 / traits.audio_rate_hz)).astype(np.int16)
         with self._writer(path) as writer:
             while len(truth_s) < 2 or (end_s < self._stop_s and not self.has_fault("card-full")):
                 time.sleep(max(0.0, end_s - time.monotonic()))
@@ -212,16 +206,12 @@ class CameraBody:
                     lit_share = self.world.lit_share(end_s - traits.exposure_s, end_s)
                     truth_s.append(end_s - traits.exposure_s / 2)
                     writer.write(
-                        self._renderer.i420(
-                            self._renderer.rgb(truth_s[-1], lit_share, self.has_fault("covered"))
-                        )
+                        self._renderer.i420(self._renderer.rgb(truth_s[-1], lit_share, self.has_fault("covered")))
                     )
                     if len(truth_s) % 30 == 1:
                         writer.write_audio(hum)
                 end_s += period_s
             self._movie_status = STOPPING
-        self.world.record_truth(
-            f"{traits.name}_{path.stem}", {"time_s": truth_s, "drift_ppm": traits.drift_ppm}
-        )
+        self.world.record_truth(f"{traits.name}_{path.stem}", {"time_s": truth_s, "drift_ppm": traits.drift_ppm})
         time.sleep(0.1)
         self._movie_status = STOPPED

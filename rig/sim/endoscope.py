@@ -58,9 +58,7 @@ class SimulatedEndoscope:
         with VideoWriter(cast(BinaryIO, wire), *self.view.size, Fraction(FPS), encoding) as writer:
             self._stream(writer, wire, truth_s)
         if truth_s:
-            self._world.record_truth(
-                f"{ENDOSCOPE}_{truth_s[0]:.3f}", {"time_s": truth_s, "latency_s": self._latency_s}
-            )
+            self._world.record_truth(f"{ENDOSCOPE}_{truth_s[0]:.3f}", {"time_s": truth_s, "latency_s": self._latency_s})
 
     def _stream(self, writer: VideoWriter, wire: _Wire, truth_s: list[float]) -> None:
         first_s = time.monotonic() // self._period_s * self._period_s

@@ -84,11 +84,7 @@ class FaultSwitches:
 
     def states(self) -> dict[str, bool]:
         active = read_faults(self.folder)
-        return {
-            label: fault in active[device]
-            for label, (device, fault) in _DEMO_FAULTS.items()
-            if device in active
-        }
+        return {label: fault in active[device] for label, (device, fault) in _DEMO_FAULTS.items() if device in active}
 
     def switch(self, label: str, is_on: bool) -> None:
         set_fault(self.folder, *_DEMO_FAULTS[label], is_on)

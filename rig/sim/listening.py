@@ -27,9 +27,7 @@ class Listener:
                     link = self._socket.accept()[0]
                     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     thread = threading.Thread(target=self._serve_until_lost, args=(link,))
-                    links = {other: held for other, held in links.items() if other.is_alive()} | {
-                        thread: link
-                    }
+                    links = {other: held for other, held in links.items() if other.is_alive()} | {thread: link}
                     thread.start()
         for thread, link in links.items():
             with suppress(OSError):

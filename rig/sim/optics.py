@@ -56,14 +56,10 @@ def camera_view(number: int, count: int, random: np.random.Generator) -> View:
     """On an arc across from the participant, at alternating heights."""
     azimuth = np.radians(np.interp(number, [0, max(1, count - 1)], [-5, 185]) + random.uniform(-4, 4))
     elevation = np.radians((42, 58, 74, 55, 45)[number % 5] + random.uniform(-3, 3))
-    direction = np.array(
-        [np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)]
-    )
+    direction = np.array([np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)])
     target_mm = np.array([0, -15, 15]) + random.uniform(-10, 10, 3)
     position_mm = direction * random.uniform(400, 450)
-    return View.looking_at(
-        target_mm, position_mm, (640, 480), random.uniform(560, 600), random.uniform(-0.1, -0.05)
-    )
+    return View.looking_at(target_mm, position_mm, (640, 480), random.uniform(560, 600), random.uniform(-0.1, -0.05))
 
 
 def endoscope_view() -> View:

@@ -19,9 +19,7 @@ def serve_ptpip(responder: Responder, link: socket.socket) -> None:
             pass
         return
     responder.has_session = False
-    link.sendall(
-        ptp.ip_packet(Packet.INIT_COMMAND_ACK, struct.pack("<I", 1) + ptp.ip_greeting("PowerShot A2500"))
-    )
+    link.sendall(ptp.ip_packet(Packet.INIT_COMMAND_ACK, struct.pack("<I", 1) + ptp.ip_greeting("PowerShot A2500")))
     while True:
         request = Message.unpack(_packet(link)[1][4:])
         answer = responder.answer(request, _data(link) if takes_data(request) else b"")
@@ -34,9 +32,7 @@ def serve_ptpip(responder: Responder, link: socket.socket) -> None:
                 left -= len(piece)
                 link.sendall(ptp.ip_data(request.transaction, piece, is_last=not left))
         link.sendall(
-            ptp.ip_packet(
-                Packet.RESPONSE, Message(answer.code, request.transaction, answer.parameters).pack()
-            )
+            ptp.ip_packet(Packet.RESPONSE, Message(answer.code, request.transaction, answer.parameters).pack())
         )
 
 

@@ -94,9 +94,7 @@ class Responder:
                 return Answer(parameters=(host.deliver(argument, data),))
             case Command.READ_SCRIPT_MESSAGE if host.to_host:
                 posted = host.to_host.popleft()
-                return Answer.of(
-                    posted.data or b"\0", posted.kind, posted.subtype, posted.script_id, len(posted.data)
-                )
+                return Answer.of(posted.data or b"\0", posted.kind, posted.subtype, posted.script_id, len(posted.data))
             case Command.READ_SCRIPT_MESSAGE:
                 return Answer.of(b"\0", 0, 0, 0, 0)
             case Command.TEMP_DATA:

@@ -73,9 +73,7 @@ class ScriptHost:
             if flags & FLUSH_HOST_QUEUE:
                 self._to_script.clear()
             self.script_id += 1
-            lua = LuaRuntime(
-                encoding=None, unpack_returned_tuples=True, register_eval=False, register_builtins=False
-            )
+            lua = LuaRuntime(encoding=None, unpack_returned_tuples=True, register_eval=False, register_builtins=False)
             self._step, problem = lua.execute(_ENVIRONMENT, self._calls(lua), source.rstrip(b"\0"))
             if problem:
                 self._queue(MessageKind.ERROR, 1, problem)
@@ -141,8 +139,7 @@ class ScriptHost:
             size = 0 if is_dir else found.st_size - (2**31 if body.has_fault("huge-clip") else 0)
             times = dict.fromkeys((b"mtime", b"ctime"), int(found.st_mtime))
             return lua.table_from(
-                {b"size": size, b"attrib": 16 if is_dir else 32, b"is_dir": is_dir, b"is_file": not is_dir}
-                | times
+                {b"size": size, b"attrib": 16 if is_dir else 32, b"is_dir": is_dir, b"is_file": not is_dir} | times
             )
 
         def remove(path: bytes) -> object:

@@ -55,9 +55,7 @@ def simulate(
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = FileLock(folder / "simulator.lock").acquire(timeout=5)
     except Timeout as error:
-        raise RefusedError(
-            f"A simulator is already running in {folder}. Stop it, or use another folder."
-        ) from error
+        raise RefusedError(f"A simulator is already running in {folder}. Stop it, or use another folder.") from error
     except OSError as error:
         raise InputError(f"{folder} cannot be written: {error.strerror}. Choose another folder.") from error
     with lock:
@@ -103,9 +101,7 @@ def _build(
         loops.append(listener.run)
         width, height = scope.view.size
         source = f"tcp://127.0.0.1:{listener.port}"
-        endoscope_config = EndoscopeConfig(
-            source=source, driver="stream", width=width, height=height, fps=FPS
-        )
+        endoscope_config = EndoscopeConfig(source=source, driver="stream", width=width, height=height, fps=FPS)
     config = RigConfig(
         simulated=True, cameras=camera_configs, box=BoxConfig(port=str(box.port)), endoscope=endoscope_config
     )

@@ -79,9 +79,7 @@ def logged_takes(path: Path) -> dict[str, str]:
                 folders[str(entry.details["take_id"])] = str(entry.details.get("to") or entry.details["take"])
             elif entry.action == "erase":
                 prefix = f"{participant_folder(str(entry.participant))}/"
-                folders = {
-                    take_id: folder for take_id, folder in folders.items() if not folder.startswith(prefix)
-                }
+                folders = {take_id: folder for take_id, folder in folders.items() if not folder.startswith(prefix)}
     return folders
 
 

@@ -43,7 +43,8 @@ def back_up(root: Path, destination: Path, progress: Callable[[str], None] | Non
         return _Backup(root, destination, progress or (lambda _: None)).run()
     except OSError as error:
         raise RigError(
-            f"The backup stopped at {error.filename or destination}: {error.strerror}. Mend that and run it again; it resumes."
+            f"The backup stopped at {error.filename or destination}: {error.strerror}. "
+            "Mend that and run it again; it resumes."
         ) from error
 
 
@@ -69,9 +70,7 @@ def _check_destination(root: Path, destination: Path) -> None:
     elif destination.exists() and any(
         path.name[0] != "." and path.name != "lost+found" for path in destination.iterdir()
     ):
-        raise RefusedError(
-            f"{destination} is not empty, and is no backup of this study. Choose a new folder."
-        )
+        raise RefusedError(f"{destination} is not empty, and is no backup of this study. Choose a new folder.")
 
 
 class _Backup:
@@ -125,9 +124,7 @@ class _Backup:
         problems = [f"{source / name}: missing." for name in sums.keys() - present]
         for name in sorted(sums.keys() & present, key=lambda name: name == MANIFEST_FILE):
             if not self._copy(folder / name, sums[name], is_trusted=copied_before.get(name) == sums[name]):
-                problems.append(
-                    f"{source / name}: changed since it was saved, so it was not copied. Run `rig verify`."
-                )
+                problems.append(f"{source / name}: changed since it was saved, so it was not copied. Run `rig verify`.")
         self._copy(folder / CHECKSUMS_FILE)
         self._report.problems += problems
         return None if problems else take.take_id
@@ -160,9 +157,7 @@ class _Backup:
                 return False
             self._disk.flush(partial)
             if _sha256_on_medium(partial) != digest.hexdigest():
-                raise RigError(
-                    f"{target} did not read back as it was written. That disk is failing; use another."
-                )
+                raise RigError(f"{target} did not read back as it was written. That disk is failing; use another.")
             os.utime(partial, (found.st_atime, found.st_mtime))
             self._disk.rename(partial, target)
         finally:

@@ -83,16 +83,15 @@ M = TypeVar("M", bound=Model)
 
 def describe(error: ValidationError) -> str:
     first = error.errors()[0]
-    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(
-        "."
-    )
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
     problem = first["msg"].removeprefix("Value error, ").replace("Input should", "this should")
     if first["type"] == "missing":
         problem = "this key is missing. Add it"
     elif key == "schema_version":
         problem = "this format is newer than this program. Upgrade multicam-rig"
     elif first["type"] == "literal_error" and isinstance(first["input"], str):
-        problem = f"{first['input']!r} is unknown. {nearest(first['input'], re.findall(r'[a-z][a-z0-9_-]+(?=.(?:,| or|$))', first['ctx']['expected']))}"
+        valid = re.findall(r"'(.+?)'", first["ctx"]["expected"])
+        problem = f"{first['input']!r} is unknown. {nearest(first['input'], valid)}"
     return (f"{key}: {problem}" if key else problem) + ("" if problem[-1] in ".?" else ".")
 
 
@@ -100,9 +99,7 @@ def read_json(model: type[M], path: Path) -> M:
     try:
         return model.model_validate_json(read_text(path, MAX_DOCUMENT_BYTES))
     except ValidationError as error:
-        raise InputError(
-            f"{path}: {describe(error)} If the file is damaged, restore it from a backup."
-        ) from error
+        raise InputError(f"{path}: {describe(error)} If the file is damaged, restore it from a backup.") from error
 
 
 def parse_toml(model: type[M], text: str, path: Path) -> M:

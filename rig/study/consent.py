@@ -34,16 +34,10 @@ def standing(store: Store, participant: Participant) -> Standing:
     if event is None:
         # A record that cannot be read may hold a refusal, which no waiver overrules.
         unreadable = (store.root / "consent" / f"{participant.id}.json").exists()
-        return (
-            "waived" if form.waiver and RECORD_SCOPE in form.waiver.scopes and not unreadable else "not asked"
-        )
+        return "waived" if form.waiver and RECORD_SCOPE in form.waiver.scopes and not unreadable else "not asked"
     if not event.scopes.get(RECORD_SCOPE):
         return "declined"
-    return (
-        "given"
-        if event.form_id == form.form_id and event.form_version >= form.oldest_valid_version
-        else "outdated"
-    )
+    return "given" if event.form_id == form.form_id and event.form_version >= form.oldest_valid_version else "outdated"
 
 
 def granted_scopes(store: Store, participant: str) -> list[str]:
@@ -73,9 +67,7 @@ def record_consent(
 ) -> ConsentEvent:
     """The whole answer to the current form: a scope that is not granted is declined."""
     refuse_if_erased(participant)
-    event = _event(store, participant, "consent", _known_scopes(store, granted), operator).changed(
-        method=method
-    )
+    event = _event(store, participant, "consent", _known_scopes(store, granted), operator).changed(method=method)
     _append(store, participant.changed(state="active"), event, operator)
     return event
 
@@ -85,17 +77,13 @@ def withdraw_scopes(store: Store, participant: Participant, scopes: Iterable[str
     kept = set(granted_scopes(store, participant.id)) - _known_scopes(store, scopes)
     event = _event(store, participant, "withdrawal", kept, operator)
     if signed := latest_event(store, participant.id):  # Withdrawing is not signing the newest form.
-        event = event.changed(
-            form_id=signed.form_id, form_version=signed.form_version, form_sha256=signed.form_sha256
-        )
+        event = event.changed(form_id=signed.form_id, form_version=signed.form_version, form_sha256=signed.form_sha256)
     _append(store, participant, event, operator)
 
 
 def stop_recording(store: Store, participant: Participant, operator: str) -> None:
     refuse_if_erased(participant)
-    store.commit(
-        participant.changed(state="stopped"), act=Act("withdraw-from-recording", operator, participant.id)
-    )
+    store.commit(participant.changed(state="stopped"), act=Act("withdraw-from-recording", operator, participant.id))
 
 
 def refuse_if_erased(participant: Participant) -> None:
@@ -110,9 +98,7 @@ def _known_scopes(store: Store, names: Iterable[str]) -> set[str]:
 def _history(store: Store, participant: str) -> ConsentHistory:
     path = store.root / "consent" / f"{participant}.json"
     if participant not in store.consents and path.exists():
-        raise RefusedError(
-            f"{path} is damaged, and a new event would overwrite it. Restore it from a backup."
-        )
+        raise RefusedError(f"{path} is damaged, and a new event would overwrite it. Restore it from a backup.")
     return store.consents.get(participant, ConsentHistory(participant=participant))
 
 

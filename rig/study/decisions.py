@@ -20,15 +20,11 @@ def find_take(store: Store, name: str) -> Manifest:
     for take in store.takes.values():
         if name == take.take_id or take.folder.parts == ending:
             return take
-    raise InputError(
-        f"There is no take {name!r}. Give its folder, as in sub-P001/ses-01/task-incision_run-01_take-01."
-    )
+    raise InputError(f"There is no take {name!r}. Give its folder, as in sub-P001/ses-01/task-incision_run-01_take-01.")
 
 
 def act_on(take: Manifest, action: str, operator: str, reason: str | None = None) -> Act:
-    return Act(
-        action, operator, take.participant, {"take_id": take.take_id, "take": str(take.folder)}, reason
-    )
+    return Act(action, operator, take.participant, {"take_id": take.take_id, "take": str(take.folder)}, reason)
 
 
 def undecided_status(take: Manifest) -> Status:
@@ -70,9 +66,7 @@ def reject(store: Store, take: Manifest, reason: str | None, operator: str) -> M
     return rejected
 
 
-def move(
-    store: Store, take: Manifest, participant: Participant, trial: Trial, reason: str, operator: str
-) -> Manifest:
+def move(store: Store, take: Manifest, participant: Participant, trial: Trial, reason: str, operator: str) -> Manifest:
     """Refiles a take under the right participant or trial. It stays accepted only where no other take is."""
     _refuse_if_unfinished(take)
     need_reason(reason, "Moving a take")
@@ -84,34 +78,22 @@ def move(
     if participant.id != take.participant:
         basis = basis_for_recording(store, participant)
         if any(stream.audio for stream in take.streams) and AUDIO_SCOPE not in basis.scopes:
-            raise RefusedError(
-                f"This take has sound, which {participant.id} has not agreed to. Ask them first."
-            )
+            raise RefusedError(f"This take has sound, which {participant.id} has not agreed to. Ask them first.")
         sessions = [_session_for(store, participant, take, operator)]
         changes |= {"participant": participant.id, "session": sessions[0].number, "consent": basis}
     moved = take.changed(**changes, take=next_take_number(store, participant.id, trial.task.id, trial.run))
-    rivals = (
-        other
-        for other in store.takes_of(participant.id)
-        if (other.task, other.run) == (moved.task, moved.run)
-    )
-    if take.is_practice or (
-        take.status == "accepted" and any(other.status == "accepted" for other in rivals)
-    ):
+    rivals = (other for other in store.takes_of(participant.id) if (other.task, other.run) == (moved.task, moved.run))
+    if take.is_practice or (take.status == "accepted" and any(other.status == "accepted" for other in rivals)):
         moved = moved.changed(status=undecided_status(take), flagged=False)
 
     def renamed(name: str | None) -> str | None:
         return name and name.replace(take.stem, moved.stem)
 
-    streams = [
-        one.changed(file=renamed(one.file), frames_file=renamed(one.frames_file)) for one in take.streams
-    ]
+    streams = [one.changed(file=renamed(one.file), frames_file=renamed(one.frames_file)) for one in take.streams]
     sums = store.checksums_of(take)
     new_names = {name: name.replace(take.stem, moved.stem) for name in sums}
     steps = [journal.rename(take.folder, moved.folder)]
-    steps += [
-        journal.rename(moved.folder / old, moved.folder / new) for old, new in new_names.items() if old != new
-    ]
+    steps += [journal.rename(moved.folder / old, moved.folder / new) for old, new in new_names.items() if old != new]
     details: dict[str, str | int] = {
         "take_id": take.take_id,
         "from": str(take.folder),
@@ -131,9 +113,7 @@ def _session_for(store: Store, participant: Participant, take: Manifest, operato
     """Their visit on the day of the take, or a new one."""
     own = [session for session in store.sessions.values() if session.participant == participant.id]
     day = take.started_utc.astimezone().date()
-    return next(
-        (session for session in own if session.started_utc.astimezone().date() == day), None
-    ) or Session(
+    return next((session for session in own if session.started_utc.astimezone().date() == day), None) or Session(
         participant=participant.id,
         number=1 + max((session.number for session in own), default=0),
         operator=operator,

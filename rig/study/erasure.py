@@ -8,7 +8,7 @@ from rig.errors import InputError, RefusedError
 from rig.study import journal
 from rig.study.audit import Act
 from rig.study.base import describe, now_utc
-from rig.study.manifest import participant_folder
+from rig.study.manifest import Stream, participant_folder
 from rig.study.records import CardClip, Erasure, ExportRecord, Participant
 from rig.study.store import Store
 
@@ -21,6 +21,12 @@ def preview(store: Store, participant: Participant, operator: str) -> Erasure:
         return begun
     takes = store.takes_of(participant.id)
     files = [path for path in (store.root / participant_folder(participant.id)).rglob("*") if path.is_file()]
+    clips = [
+        (_card_clip(take.take_id, stream), stream)
+        for take in takes
+        for stream in take.streams
+        if stream.role == "camera" and (stream.card or stream.state == "pending")
+    ]
     return Erasure(
         participant=participant.id,
         requested_utc=now_utc(),
@@ -28,20 +34,8 @@ def preview(store: Store, participant: Participant, operator: str) -> Erasure:
         take_ids=[take.take_id for take in takes],
         files=len(files),
         size_bytes=sum(path.stat().st_size for path in files),
-        clips_on_cards=[
-            CardClip(
-                camera=stream.name,
-                serial=stream.serial,
-                take_id=take.take_id,
-                path=stream.card and stream.card.path,
-                size_bytes=stream.card and stream.card.size_bytes,
-                sha256=stream.card and stream.card.received_sha256,
-            )
-            for take in takes
-            for stream in take.streams
-            if stream.role == "camera" and stream.serial
-            if (not stream.card.cleared if stream.card else stream.state == "pending")
-        ],
+        clips_on_cards=[clip for clip, stream in clips if not (stream.card and stream.card.cleared)],
+        clips=[clip for clip, _ in clips],
         exports_to_recall=_exports_with(store.root / EXPORTS_FILE, participant.id),
     )
 
@@ -63,9 +57,7 @@ def erase(store: Store, participant: Participant, typed_pseudonym: str, operator
     return erasure
 
 
-def note_gone_from_card(
-    store: Store, participant: str, clip: CardClip, deleted: list[str], operator: str
-) -> None:
+def note_gone_from_card(store: Store, participant: str, clip: CardClip, deleted: list[str], operator: str) -> None:
     erasure = store.erasures[participant]
     erasure = erasure.changed(
         clips_on_cards=[other for other in erasure.clips_on_cards if other != clip],
@@ -74,6 +66,11 @@ def note_gone_from_card(
     )
     act = Act("erase-from-card", operator, participant, {"camera": clip.camera, "deleted": len(deleted)})
     store.commit(_settled(erasure), act=act)
+
+
+def _card_clip(take_id: str, stream: Stream) -> CardClip:
+    path, size_bytes = (stream.card.path, stream.card.size_bytes) if stream.card else (None, None)
+    return CardClip(camera=stream.name, serial=stream.serial or "", take_id=take_id, path=path, size_bytes=size_bytes)
 
 
 def _settled(erasure: Erasure) -> Erasure:
@@ -85,7 +82,5 @@ def _exports_with(register: Path, participant: str) -> list[str]:
     try:
         exports = [ExportRecord.model_validate_json(line) for line in lines if line.strip()]
     except ValidationError as error:
-        raise InputError(
-            f"{register}: {describe(error)} Mend that line, so that no export is missed."
-        ) from error
+        raise InputError(f"{register}: {describe(error)} Mend that line, so that no export is missed.") from error
     return [export.destination for export in exports if participant in export.participants]

@@ -44,9 +44,7 @@ def find_study(given: Path | None) -> Path:
     """The given folder; otherwise the current one, or the only study under `sessions/`."""
     if given is not None:
         if not (given / STUDY_FILE).is_file():
-            raise InputError(
-                f"{given} is not a study: it has no {STUDY_FILE}. Check the path, or run `rig init`."
-            )
+            raise InputError(f"{given} is not a study: it has no {STUDY_FILE}. Check the path, or run `rig init`.")
         return given.resolve()
     found = list(Path().glob(STUDY_FILE)) or list(DEFAULT_HOME.glob(f"*/{STUDY_FILE}"))
     if len(found) != 1:

@@ -23,7 +23,7 @@ PRIVACY_STEP = "privacy"
 class Group(Model):
     id: Key
     label: Text
-    target: int = Field(0, ge=0)
+    target: int = Field(default=0, ge=0)
 
 
 class Covariate(Model):
@@ -31,7 +31,7 @@ class Covariate(Model):
 
     id: Key
     label: Text
-    choices: list[Text] = Field([], max_length=100)
+    choices: list[Text] = Field(default=[], max_length=100)
 
 
 class Scope(Model):
@@ -93,7 +93,7 @@ class Task(Model):
     id: Label
     label: Text
     instructions: Text = ""
-    repetitions: int = Field(1, ge=1, le=99)
+    repetitions: int = Field(default=1, ge=1, le=99)
 
 
 class AnnotationLabel(Model):
@@ -107,8 +107,8 @@ class Recording(Model):
     endoscope: Literal["required", "optional", "unused"] = "optional"
     sync: bool = True
     audio: bool = False
-    max_take_minutes: float = Field(20, gt=0, le=24 * 60)
-    burst_every_minutes: float | None = Field(None, ge=0.1)
+    max_take_minutes: float = Field(default=20, gt=0, le=24 * 60)
+    burst_every_minutes: float | None = Field(default=None, ge=0.1)
 
 
 @dataclass(frozen=True)
@@ -129,11 +129,11 @@ class Protocol(Model):
     order: Literal["fixed", "counterbalanced"] = "fixed"
     recording: Recording = Recording()
     groups: list[Group] = Field(min_length=1, max_length=50)
-    covariates: list[Covariate] = Field([], max_length=50)
+    covariates: list[Covariate] = Field(default=[], max_length=50)
     consent: ConsentForm
-    briefing: list[BriefingStep] = Field([], max_length=50)
+    briefing: list[BriefingStep] = Field(default=[], max_length=50)
     tasks: list[Task] = Field(min_length=1, max_length=50)
-    labels: list[AnnotationLabel] = Field([], max_length=1000)
+    labels: list[AnnotationLabel] = Field(default=[], max_length=1000)
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -142,9 +142,7 @@ class Protocol(Model):
         for number, step in enumerate(self.briefing, start=1):
             _known(f"briefing[{number}].groups", step.groups, [group.id for group in self.groups])
             if step.id == PRIVACY_STEP:
-                raise ValueError(
-                    f"briefing[{number}].id: {PRIVACY_STEP!r} is the rig's own step. Choose another id"
-                )
+                raise ValueError(f"briefing[{number}].id: {PRIVACY_STEP!r} is the rig's own step. Choose another id")
         if self.recording.audio and AUDIO_SCOPE not in self.consent.scope_ids:
             raise ValueError(f"recording.audio needs a consent scope with the id {AUDIO_SCOPE!r}")
         if not self.recording.cameras and self.recording.endoscope == "unused":

@@ -87,7 +87,6 @@ class CardClip(Model):
     take_id: Text
     path: Text | None
     size_bytes: int | None
-    sha256: Sha256 | None
 
 
 class ExportRecord(Model):
@@ -111,6 +110,8 @@ class Erasure(Model):
     files: int
     size_bytes: int
     clips_on_cards: list[CardClip]
+    # All their clips, wherever they are now, so that none is imported again.
+    clips: list[CardClip]
     # Paths, by the camera's serial.
     deleted_from_cards: dict[str, list[Text]] = {}
     exports_to_recall: list[Text]
@@ -120,12 +121,17 @@ class Erasure(Model):
         cameras = ", ".join(sorted({clip.camera for clip in self.clips_on_cards}))
         deleted = sum(map(len, self.deleted_from_cards.values()))
         lines = [
-            f"{'Deleted' if has_begun else 'To delete'} for {self.participant}: {len(self.take_ids)} takes, rejected and "
+            f"{'Deleted' if has_begun else 'To delete'} for {self.participant}: {len(self.take_ids)} takes, "
+            "rejected and "
             f"partial ones included, with their notes and labels ({self.files} files, {self.size_bytes / 1e6:.0f} MB).",
             deleted and f"Deleted from cards: {deleted} clips.",
             cameras
-            and f"On the cards of {cameras}: {len(self.clips_on_cards)} clips, deleted as soon as the daemon reaches each card.",
-            f"Exports to recall: {', '.join(self.exports_to_recall) or 'none'}. A backup loses the takes when it is next updated.",
+            and (
+                f"On the cards of {cameras}: {len(self.clips_on_cards)} clips, "
+                "deleted as soon as the daemon reaches each card."
+            ),
+            f"Exports to recall: {', '.join(self.exports_to_recall) or 'none'}. "
+            "A backup loses the takes when it is next updated.",
             f"What remains: the pseudonym, the consent record, and the receipt erasures/{self.participant}.json.",
         ]
         return "\n".join(line for line in lines if line)

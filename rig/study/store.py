@@ -35,14 +35,10 @@ def create_study(root: Path, protocol_path: Path, operator: str, group_access: b
     disk = Disk()
     try:
         # The protocol alone may be there: a lab's own, or one left by an interrupted start.
-        if root.exists() and any(
-            path.name[0] != "." and path.name != PROTOCOL_FILE for path in root.iterdir()
-        ):
+        if root.exists() and any(path.name[0] != "." and path.name != PROTOCOL_FILE for path in root.iterdir()):
             raise RefusedError(f"{root} is not empty. Choose a new folder for the study.")
         if (root / PROTOCOL_FILE).exists() and read_text(root / PROTOCOL_FILE, MAX_DOCUMENT_BYTES) != text:
-            raise RefusedError(
-                f"{root} already has another {PROTOCOL_FILE}. Name it with --protocol, or move it."
-            )
+            raise RefusedError(f"{root} already has another {PROTOCOL_FILE}. Name it with --protocol, or move it.")
         disk.make_folder(root)
         root.chmod(0o2770 if group_access else 0o700)
         keep_private(root)
@@ -60,9 +56,7 @@ def open_store(root: Path, wait_s: float = 0) -> Iterator["Store"]:
         work_folder(root).mkdir(exist_ok=True)
         lock = FileLock(lock_file(root), thread_local=False).acquire(timeout=wait_s)
     except Timeout as error:
-        raise StudyBusyError(
-            f"{root} is in use by another daemon. Use that one, or stop it first."
-        ) from error
+        raise StudyBusyError(f"{root} is in use by another daemon. Use that one, or stop it first.") from error
     except OSError as error:
         raise InputError(f"{root} cannot be written: {error.strerror}. Check who owns it.") from error
     with lock:
@@ -93,9 +87,7 @@ class Store:
         digits = name.strip().upper().removeprefix("SUB-").removeprefix("P")
         if digits.isdecimal() and len(digits) < 10 and (found := self.participants.get(f"P{int(digits):03}")):
             return found
-        raise InputError(
-            f"There is no participant {name!r} in this study. Check the pseudonym, or enrol them."
-        )
+        raise InputError(f"There is no participant {name!r} in this study. Check the pseudonym, or enrol them.")
 
     @property
     def open_session(self) -> Session | None:
@@ -115,9 +107,7 @@ class Store:
         try:
             if journal.finish_interrupted(self.disk, self.root):
                 self._load()
-                raise RefusedError(
-                    "An earlier change had to be finished first. Check the study and try again."
-                )
+                raise RefusedError("An earlier change had to be finished first. Check the study and try again.")
             steps = list(first)
             for record in records:
                 data = record.to_json()
@@ -130,9 +120,7 @@ class Store:
                     steps.append(journal.write(record.folder / CHECKSUMS_FILE, lines.encode()))
             journal.commit(self.disk, self.root, steps + (audit.steps_to_log(self.root, act) if act else []))
         except OSError as error:
-            raise RigError(
-                f"{self.root} cannot be written: {error.strerror}. Free space or check the disk."
-            ) from error
+            raise RigError(f"{self.root} cannot be written: {error.strerror}. Free space or check the disk.") from error
         for record in records:
             self._remember(record)
         self.revision += 1
@@ -144,7 +132,8 @@ class Store:
     def forget_recordings(self, participant: str) -> None:
         for take_id in self._takes_by_participant.pop(participant, {}):
             del self.takes[take_id]
-        self.sessions = {key: session for key, session in self.sessions.items() if key[0] != participant}
+        for key in [key for key in self.sessions if key[0] == participant]:
+            del self.sessions[key]
         self.revision += 1
 
     def _load(self) -> None:
@@ -177,9 +166,7 @@ class Store:
             if self.root / _path_of(record) == path:
                 yield record
             else:
-                self.damage.append(
-                    f"{path} belongs at {_path_of(record)}. Move it back, or out of the study."
-                )
+                self.damage.append(f"{path} belongs at {_path_of(record)}. Move it back, or out of the study.")
 
     def _remember(self, record: Record) -> None:
         match record:
@@ -196,20 +183,18 @@ class Store:
             case Manifest():
                 if before := self.takes.get(record.take_id):
                     del self._takes_by_participant[before.participant][record.take_id]
-                self.takes[record.take_id] = self._takes_by_participant[record.participant][
-                    record.take_id
-                ] = record
+                self.takes[record.take_id] = self._takes_by_participant[record.participant][record.take_id] = record
 
     def _keep_versions(self, protocol_text: str) -> None:
         """Every hash in a manifest or consent event must lead to its text."""
         form = self.protocol.consent
         signed = (event for history in self.consents.values() for event in history.events)
         if any(
-            (e.form_id, e.form_version) == (form.form_id, form.version) and e.form_sha256 != form.sha256
-            for e in signed
+            (e.form_id, e.form_version) == (form.form_id, form.version) and e.form_sha256 != form.sha256 for e in signed
         ):
             raise InputError(
-                f"{self.root / PROTOCOL_FILE}: the consent form changed, but people have signed version {form.version}. "
+                f"{self.root / PROTOCOL_FILE}: the consent form changed, "
+                f"but people have signed version {form.version}. "
                 "Raise consent.version, and consent.oldest_valid_version too if they must consent again."
             )
         for path, text in (

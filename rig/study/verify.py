@@ -43,16 +43,10 @@ def verify(path: Path) -> Report:
     if not path.is_dir():
         raise InputError(f"{path} is not a folder. Give the folder of a take, a session or a study.")
     is_take = (
-        (path / MANIFEST_FILE).exists()
-        or (path / CHECKSUMS_FILE).exists()
-        or path.resolve().match("task-*_take-*")
+        (path / MANIFEST_FILE).exists() or (path / CHECKSUMS_FILE).exists() or path.resolve().match("task-*_take-*")
     )
     patterns = ("task-*", "ses-*/task-*", "sub-*/ses-*/task-*")
-    folders = (
-        [path]
-        if is_take
-        else sorted(one for pattern in patterns for one in path.glob(pattern) if one.is_dir())
-    )
+    folders = [path] if is_take else sorted(one for pattern in patterns for one in path.glob(pattern) if one.is_dir())
     records = [(model, found) for pattern, model in _RECORDS.items() for found in path.glob(pattern)]
     if not folders and not records:
         raise InputError(f"{path} holds no take. Give the folder of a take, a session or a study.")
@@ -69,9 +63,7 @@ def verify(path: Path) -> Report:
             manifests += [manifest] if manifest else []
             if manifest and (manifest.status in ("recording", "uncollected") or not manifest.is_whole):
                 report.incomplete.append(str(folder))
-    accepted = Counter(
-        (take.participant, take.task, take.run) for take in manifests if take.status == "accepted"
-    )
+    accepted = Counter((take.participant, take.task, take.run) for take in manifests if take.status == "accepted")
     report.problems += [
         f"{participant} has {count} accepted takes of {task}, run {run}. Accept one of them again."
         for (participant, task, run), count in accepted.items()
@@ -116,12 +108,8 @@ def _check_take(folder: Path) -> tuple[Manifest | None, list[str]]:
 
 def _check_files(folder: Path, manifest: Manifest) -> Iterator[str]:
     listed = read_checksums(folder / CHECKSUMS_FILE)
-    present = {
-        path.name for path in folder.iterdir() if path.name.lower() not in _LITTER and path.name[:2] != "._"
-    }
-    named = {MANIFEST_FILE} | {
-        name for one in manifest.streams for name in (one.file, one.frames_file) if name
-    }
+    present = {path.name for path in folder.iterdir() if path.name.lower() not in _LITTER and path.name[:2] != "._"}
+    named = {MANIFEST_FILE} | {name for one in manifest.streams for name in (one.file, one.frames_file) if name}
     for name in sorted(present - listed.keys() - {CHECKSUMS_FILE}):
         yield f"{folder / name}: {'not listed in ' + CHECKSUMS_FILE if name in named else 'extra file'}."
     for name in sorted((listed.keys() | named) - present):
@@ -129,9 +117,7 @@ def _check_files(folder: Path, manifest: Manifest) -> Iterator[str]:
     actual = {name: sha256_of(folder / name) for name in sorted(present & listed.keys())}
     changed = {name for name, digest in actual.items() if digest != listed[name]}
     changed |= {
-        one.file
-        for one in manifest.streams
-        if one.file in actual and one.file and actual[one.file] != one.sha256
+        one.file for one in manifest.streams if one.file in actual and one.file and actual[one.file] != one.sha256
     }
     for name in sorted(changed):
         yield f"{folder / name}: changed since it was saved."

@@ -43,9 +43,7 @@ def enrol(store: Store, group: str | None, covariates: Mapping[str, str], operat
         group=group,
         covariates=answers,
         enrolled_utc=now_utc(),
-        task_order=store.protocol.task_order(
-            sum(other.group == group for other in store.participants.values())
-        ),
+        task_order=store.protocol.task_order(sum(other.group == group for other in store.participants.values())),
     )
     store.commit(store.info.changed(enrolled=number), participant, act=Act("enrol", operator, participant.id))
     return participant

@@ -104,11 +104,7 @@ def _filled_in(evident: Flags, novelty: Floats) -> Flags:
     if len(frames) < 3 or (spacing := float(np.median(np.diff(frames)))) < 3:
         return evident
     # A still moment can also pass for a repeat. A true one has another a whole cycle away.
-    frames = (
-        frames[np.isin(frames - spacing, frames) | np.isin(frames + spacing, frames)]
-        if spacing < 100
-        else frames
-    )
+    frames = frames[np.isin(frames - spacing, frames) | np.isin(frames + spacing, frames)] if spacing < 100 else frames
     if len(frames) < 3:
         return evident
     filled = np.zeros_like(evident)
@@ -131,10 +127,10 @@ def _skips(pace: Floats) -> Ints:
     series = []
     for first in jumps[jumps < longest]:
         seconds = jumps[(jumps >= first + shortest) & (jumps <= first + longest)]
-        series += [_series(jumps, first, second, len(pace)) for second in seconds if second - first > first]
+        series += [_series(jumps, int(first), second, len(pace)) for second in seconds if second - first > first]
     series = [one for one in series if one]
     if not series:
-        series = [[first] for first in jumps if max(first, len(pace) - first) < longest]
+        series = [[int(first)] for first in jumps if max(first, len(pace) - first) < longest]
     slips = np.zeros(len(pace), int)
     if len(series) == 1:
         slips[series[0]] = -1

@@ -9,7 +9,7 @@ import hashlib
 
 import numpy as np
 
-from rig.arrays import Floats
+from rig.arrays import Floats, Ints
 
 BURST_EDGES = 48
 # Longer than a frame at 24 fps, so that every state shows. A burst lasts about 3.1 s and never 4.
@@ -34,7 +34,7 @@ def burst_code(take_id: str, burst_number: int) -> list[int]:
     return [int(duration_us) for duration_us in np.diff(edges_us)]
 
 
-def _gap_split(edges_us: Floats, candidates_us: Floats) -> Floats:
+def _gap_split(edges_us: Ints, candidates_us: Ints) -> Floats:
     """How much each candidate lowers the sum of cubed gaps, which is the variance of a fit's error."""
     ahead = ((edges_us - candidates_us[:, None])[..., None] * 1e-6 * _RATES_HZ) % 1
     after, before = ahead.min(axis=1), 1 - ahead.max(axis=1)

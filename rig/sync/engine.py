@@ -69,6 +69,4 @@ def _check(paths: list[Path], has_log: bool) -> None:
             raise InputError(f"{path} is not a file. Check the path.")
     stem, count = Counter(path.stem.casefold() for path in paths).most_common(1)[0]
     if count > 1:
-        raise InputError(
-            f"{count} clips are named {stem}, and results go by name. Rename them, as C1, C2 and so on."
-        )
+        raise InputError(f"{count} clips are named {stem}, and results go by name. Rename them, as C1, C2 and so on.")

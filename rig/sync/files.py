@@ -45,9 +45,7 @@ def write_rates(rates: Rates, path: Path) -> None:
     try:
         Disk().write(path, rates_to_json(rates))
     except OSError as error:
-        raise InputError(
-            f"{path} cannot be written: {error.strerror}. Keep the rates somewhere else."
-        ) from error
+        raise InputError(f"{path} cannot be written: {error.strerror}. Keep the rates somewhere else.") from error
 
 
 def frames_csv(clip: ClipSync, extra: dict[str, list[str]] | None = None) -> bytes:
@@ -56,9 +54,7 @@ def frames_csv(clip: ClipSync, extra: dict[str, list[str]] | None = None) -> byt
     columns = {
         "frame": list(map(str, range(count))),
         "pts_s": [f"{pts_s:.6f}" for pts_s in clip.pts_s.tolist()],
-        "time_s": [""] * count
-        if clip.time_s is None
-        else [f"{time_s:.6f}" for time_s in clip.time_s.tolist()],
+        "time_s": [""] * count if clip.time_s is None else [f"{time_s:.6f}" for time_s in clip.time_s.tolist()],
         "repeat": [""] * count if clip.repeats is None else ["01"[flag] for flag in clip.repeats.tolist()],
     } | (extra or {})
     return "\n".join([",".join(columns), *map(",".join, zip(*columns.values(), strict=True)), ""]).encode()

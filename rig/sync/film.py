@@ -95,18 +95,14 @@ class FilmReader:
         for source, plane in zip(decoded[1].planes(), self._planes, strict=True):
             rows, columns = plane.shape[1:]
             # Cropping to whole cells keeps OpenCV on its fast path.
-            down, across = (
-                max(1, have // want) for have, want in zip(source.shape, (rows, columns), strict=True)
-            )
+            down, across = (max(1, have // want) for have, want in zip(source.shape, (rows, columns), strict=True))
             whole_cells = source[: rows * down, : columns * across]
             cv2.resize(whole_cells, (columns, rows), plane[slot], interpolation=cv2.INTER_AREA)
         self._compare(number, self._planes[0][slot])
 
     def _compare(self, number: int, luma: Pixels) -> None:
         """In cells large enough that a codec's noise averages out and motion does not."""
-        coarse = cv2.resize(
-            luma, (-(-luma.shape[1] // 4), -(-luma.shape[0] // 4)), interpolation=cv2.INTER_AREA
-        )
+        coarse = cv2.resize(luma, (-(-luma.shape[1] // 4), -(-luma.shape[0] // 4)), interpolation=cv2.INTER_AREA)
         if self._last_coarse is not None:
             change = cv2.absdiff(coarse, self._last_coarse)
             clear = cv2.threshold(change, _NOISE_LEVELS, 0, cv2.THRESH_TOZERO)[1]

@@ -54,9 +54,7 @@ class Fit:
         scatters the partly lit frames, so their scatter measures it. The factor is fitted on generated footage.
         """
         partial = self.residuals[_is_partial(self.trace.brightness)]
-        return (
-            0.45 * min(0.04, float(np.sqrt(np.mean(partial**2)))) * self.exposure_s if len(partial) else 0.0
-        )
+        return 0.45 * min(0.04, float(np.sqrt(np.mean(partial**2)))) * self.exposure_s if len(partial) else 0.0
 
     @property
     def misfit(self) -> float:
@@ -75,7 +73,7 @@ class Fit:
 
 
 def _is_partial(brightness: Floats) -> Flags:
-    return np.abs(brightness - 0.5) < 0.43
+    return np.asarray(np.abs(brightness - 0.5) < 0.43)
 
 
 def response(share: Floats, bend: float | Floats) -> Floats:
@@ -145,16 +143,14 @@ def _with_drift(fit: Fit, drift: float) -> Fit:
 
 def _zoom(fits: list[Fit], log: FlashLog, frame_error_s: float, shape: tuple[int, int, int]) -> list[Fit]:
     """One pass over the grid. All `fits` have the same spans of exposure and bend."""
-    exposures_s = np.linspace(*np.sqrt(fits[0].exposure_span_s), shape[1]) ** 2
+    shortest_s, longest_s = fits[0].exposure_span_s
+    exposures_s = np.linspace(shortest_s**0.5, longest_s**0.5, shape[1]) ** 2
     bends = np.linspace(*fits[0].bend_span, shape[2])
     grids = [_Grid(fit, log, frame_error_s, shape[0], exposures_s, bends) for fit in fits]
     # An LED is seldom so bright that it saturates at once.
     prior = (np.maximum(bends - 1.8, 0) / 1.0) ** 2
     evidence = [_soft_minimum(grid.chi2) for grid in grids]
-    return [
-        grid.summary(grid.chi2 + (sum(evidence) - own + prior))
-        for grid, own in zip(grids, evidence, strict=True)
-    ]
+    return [grid.summary(grid.chi2 + (sum(evidence) - own + prior)) for grid, own in zip(grids, evidence, strict=True)]
 
 
 def _soft_minimum(chi2: Floats) -> Floats:
@@ -233,11 +229,7 @@ class _Grid:
 
     def _noise_from(self, residuals: Floats) -> Floats:
         size = np.abs(residuals)
-        steady = (
-            max(0.004, 1.1 * float(np.percentile(size[~self._partial], 68)))
-            if (~self._partial).any()
-            else 0.1
-        )
+        steady = max(0.004, 1.1 * float(np.percentile(size[~self._partial], 68))) if (~self._partial).any() else 0.1
         assumed = max(1.5 * steady, 2 * _LEAST_CHANGE_NOISE)
         # A few partly lit frames can be fitted exactly, so they only count beside an assumed noise.
         partial = np.minimum(size[self._partial], 4 * max(assumed, float(np.median(size))))

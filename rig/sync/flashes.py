@@ -47,7 +47,7 @@ class Edges:
             after = np.searchsorted(targets, times)
             later, earlier = targets[after] - times, targets[after - 1] - times
             offsets[..., self.rising == direction] = np.where(later < -earlier, later, earlier)
-        return offsets
+        return np.asarray(offsets)
 
     def shifts_onto(self, other: "Edges") -> Floats:
         """Shifts worth trying: those that lay one of a few edges, spread over these, onto one of `other`."""
@@ -116,9 +116,7 @@ class FlashLog(Edges):
     @cached_property
     def bursts(self) -> list[Edges]:
         """Runs of edges between pauses. A long or lone run is cut up, so that its pieces give drift."""
-        runs = [
-            run for run in np.split(np.arange(len(self)), self.after_pauses) if len(run) >= MIN_BURST_EDGES
-        ]
+        runs = [run for run in np.split(np.arange(len(self)), self.after_pauses) if len(run) >= MIN_BURST_EDGES]
         if not runs and len(self) >= MIN_BURST_EDGES:
             runs = [np.arange(len(self))]
         bursts = []

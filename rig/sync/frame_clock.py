@@ -22,7 +22,7 @@ class FrameClock:
 
     @property
     def repeats(self) -> Flags:
-        return np.diff(self.times_s, prepend=-np.inf) == 0
+        return np.asarray(np.diff(self.times_s, prepend=-np.inf) == 0)
 
     def frames_between(self, start_s: float, end_s: float) -> range:
         return range(*np.searchsorted(self.times_s, [start_s, end_s]))
@@ -32,9 +32,7 @@ def clocks_of(clip: Clip) -> list[FrameClock]:
     """The steady clock if there is one, and the stamps themselves unless they are only that clock rounded."""
     pts_s, tick_s = clip.pts_s, float(clip.time_base)
     if np.count_nonzero(np.diff(pts_s)) < _FEWEST_FRAMES:
-        raise MediaError(
-            f"The clip ends early: {clip.path.name} has only {len(clip)} frames. Check the camera."
-        )
+        raise MediaError(f"The clip ends early: {clip.path.name} has only {len(clip)} frames. Check the camera.")
     stamped, steady = _as_stamped(pts_s, tick_s), _regular(pts_s)
     if steady is None:
         return [stamped]
@@ -80,4 +78,4 @@ def _wander(times_s: Floats, scatter_s: Floats) -> Floats:
     if pieces < 3:
         return np.zeros_like(times_s)
     knots_s = [piece.mean() for piece in np.array_split(times_s, pieces)]
-    return np.interp(times_s, knots_s, [piece.mean() for piece in np.array_split(scatter_s, pieces)])
+    return np.asarray(np.interp(times_s, knots_s, [piece.mean() for piece in np.array_split(scatter_s, pieces)]))

@@ -34,9 +34,7 @@ def find_lights(reader: FilmReader, clock: FrameClock) -> list[Light]:
     overall = np.empty(frame_count)
     places: dict[tuple[float, float], list[tuple[float, bool]]] = {}
     for start in range(0, frame_count, _WINDOW_FRAMES):
-        frames = range(
-            max(0, start - _OVERLAP_FRAMES), min(frame_count, start + _WINDOW_FRAMES + _OVERLAP_FRAMES)
-        )
+        frames = range(max(0, start - _OVERLAP_FRAMES), min(frame_count, start + _WINDOW_FRAMES + _OVERLAP_FRAMES))
         film = reader.read(frames)
         overall[frames.start : frames.stop] = [cv2.mean(image)[0] for image in film.planes[0]]
         own_s = clock.times_s[[start, min(start + _WINDOW_FRAMES, frame_count - 1)]]
@@ -45,9 +43,7 @@ def find_lights(reader: FilmReader, clock: FrameClock) -> list[Light]:
             edges = edges[(edges.times_s >= own_s[0]) & (edges.times_s < own_s[1])]
             if len(edges):
                 reach_px = 2 * PATCH_RADIUS_CELLS * film.cell_px
-                near = (
-                    place for place in places if np.hypot(*np.subtract(place, patch.position_px)) < reach_px
-                )
+                near = (place for place in places if np.hypot(*np.subtract(place, patch.position_px)) < reach_px)
                 places.setdefault(next(near, patch.position_px), []).extend(
                     zip(edges.times_s, edges.rising, strict=True)
                 )
@@ -74,18 +70,14 @@ def blinks_irregularly(patch: Patch, clock: FrameClock) -> bool:
     # Four cycles of a steady lamp always take the same time, to within a frame, unless an edge was missed.
     states_s = sliding_window_view(np.diff(edges.times_s), 8)
     four_cycles_s = states_s.sum(axis=1)[states_s.max(axis=1) < 1.8 * np.median(states_s)]
-    return len(four_cycles_s) >= 10 and bool(
-        np.ptp(np.percentile(four_cycles_s, [5, 95])) > 1.1 * clock.period_s
-    )
+    return len(four_cycles_s) >= 10 and bool(np.ptp(np.percentile(four_cycles_s, [5, 95])) > 1.1 * clock.period_s)
 
 
 def _without_glints(edges: Edges, period_s: float) -> Edges:
     """Drops spots that shine for a single frame, unless they are part of a run of flashes."""
     gaps_s = np.diff(edges.times_s, prepend=-np.inf, append=np.inf)
     brief = np.minimum(gaps_s[1:], gaps_s[:-1]) < 1.5 * period_s
-    company = np.searchsorted(edges.times_s, edges.times_s + 1) - np.searchsorted(
-        edges.times_s, edges.times_s - 1
-    )
+    company = np.searchsorted(edges.times_s, edges.times_s + 1) - np.searchsorted(edges.times_s, edges.times_s - 1)
     return edges[~brief | (company >= 8)]
 
 
@@ -101,9 +93,7 @@ def _changing_patches(film: Film) -> Iterator[Patch]:
     change = np.array(
         [cv2.dilate(cv2.absdiff(*pair), block)[middle, middle] for pair in zip(luma[1:], luma, strict=False)]
     )
-    nearby = np.pad(
-        [cv2.dilate(image, np.ones((3, 3), np.uint8)) for image in change], ((3, 3), (0, 0), (0, 0))
-    )
+    nearby = np.pad([cv2.dilate(image, np.ones((3, 3), np.uint8)) for image in change], ((3, 3), (0, 0), (0, 0)))
     stir = np.maximum.reduce([nearby[shift : shift + len(change)] for shift in (0, 1, 5, 6)])
     abrupt = np.where((change // 4 > stir) & (change > 2 * _LEAST_STEP_LEVELS), change, 0)
     for row, column in islice(_peaks(abrupt.max(axis=0).astype(np.float32), reach=2), 4):
@@ -128,9 +118,7 @@ def _edges_in_patch(patch: Patch, clock: FrameClock) -> Edges:
     busyness = np.minimum(np.abs(steps), 24).sum(axis=0)
     likeness = steps[:, busyness.argmax()] @ steps
     brightness = luma[:, likeness >= 0.5 * likeness.max()].mean(axis=1)
-    edges, frames = _edges(
-        brightness, clock.times_s[patch.frames.start : patch.frames.stop], _LEAST_STEP_LEVELS
-    )
+    edges, frames = _edges(brightness, clock.times_s[patch.frames.start : patch.frames.stop], _LEAST_STEP_LEVELS)
     # A light changes all its cells in step. A moving edge reaches them one after another.
     in_step = np.zeros(len(edges), bool)
     for number, frame in enumerate(frames):

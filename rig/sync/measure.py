@@ -18,9 +18,7 @@ from rig.sync.frame_clock import FrameClock, clocks_of
 from rig.sync.survey import Sighting, Survey
 
 NOT_SEEN = "LED not seen. Check that an LED is in view, lit and not covered."
-ANOTHER_TAKE = (
-    "The LED flashes a different code: this is a clip of another take. Check which file was copied."
-)
+ANOTHER_TAKE = "The LED flashes a different code: this is a clip of another take. Check which file was copied."
 AMBIGUOUS = "Pattern ambiguous: the flashes seen fit more than one offset. Use a longer, irregular pattern."
 # More than a crystal drifts, and a good part of the 0.1 % between 59.94 and 60 fps.
 _OTHER_RATE = 300e-6
@@ -44,9 +42,7 @@ def measure_clip(
 class _Reading:
     """A survey with its bursts fitted together."""
 
-    def __init__(
-        self, reader: FilmReader, log: FlashLog, clock: FrameClock, lag_hint_s: float | None
-    ) -> None:
+    def __init__(self, reader: FilmReader, log: FlashLog, clock: FrameClock, lag_hint_s: float | None) -> None:
         self._survey = survey = Survey(reader, log, clock, lag_hint_s)
         self._log, self._clip = log, reader.clip
         self.clock, self.sightings = clock, survey.sightings
@@ -93,9 +89,7 @@ class _Reading:
     def evidence(self) -> Evidence:
         clip = self._clip
         if not self.sightings:
-            return Evidence(
-                clip.path, clip.pts_s, failure=ANOTHER_TAKE if self._survey.saw_another_code else NOT_SEEN
-            )
+            return Evidence(clip.path, clip.pts_s, failure=ANOTHER_TAKE if self._survey.saw_another_code else NOT_SEEN)
         seen = Edges(
             np.concatenate([sighting.seen.times_s for sighting in self.sightings]),
             np.concatenate([sighting.seen.rising for sighting in self.sightings]),
@@ -149,9 +143,7 @@ class _Reading:
         if self.sightings[-1].burst_number < len(self._log.bursts) - 1:
             early_s = self._log.bursts[-1].end_s - self.fits[-1].lag_s - end_s
             if early_s > 0:
-                reason = (
-                    f"The clip ends early, {early_s:.1f} s before the last flash. Check battery and card."
-                )
+                reason = f"The clip ends early, {early_s:.1f} s before the last flash. Check battery and card."
                 yield Doubt(reason, period_s)
             else:
                 yield Doubt("Closing burst hidden. Keep hands and instruments clear of the LED.", period_s)
@@ -161,9 +153,7 @@ class _Reading:
             reason = "Frames were lost or repeated during a burst. Record at the source's own frame rate."
             yield Doubt(reason, 3 * self.clock.period_s)
         elif self.fits_another_rate:
-            reason = (
-                "Pictures were repeated or skipped at places unknown. Record at the source's own frame rate."
-            )
+            reason = "Pictures were repeated or skipped at places unknown. Record at the source's own frame rate."
             yield Doubt(reason, self.clock.period_s)
 
     def _glimpse(self, sighting: Sighting, fit: Fit) -> Glimpse:
@@ -171,14 +161,10 @@ class _Reading:
         times_s = trace.times_s + fit.lag_s
         expected = response(self._log.lit_share(times_s, fit.exposure_s), fit.bend)
         lit_frames = trace.frames[expected >= 0.99 * expected.max()]
-        return Glimpse(
-            int(lit_frames[len(lit_frames) // 2]), sighting.position_px, times_s, trace.brightness, expected
-        )
+        return Glimpse(int(lit_frames[len(lit_frames) // 2]), sighting.position_px, times_s, trace.brightness, expected)
 
 
-def _best_reading(
-    reader: FilmReader, log: FlashLog, lag_hint_s: float | None, known_repeats: Flags | None
-) -> _Reading:
+def _best_reading(reader: FilmReader, log: FlashLog, lag_hint_s: float | None, known_repeats: Flags | None) -> _Reading:
     card, *others = clocks_of(reader.clip)
     if known_repeats is not None and known_repeats.any() and len(known_repeats) == len(reader.clip):
         for guess in cadence.from_repeats(card, known_repeats):
@@ -201,10 +187,7 @@ def _best_reading(
         reading = _Reading(reader, log, guess.source, lag_hint_s)
         if len(reading.fits) < len(best.fits) or (best.is_consistent and reading.misfit > 1.1 * best.misfit):
             continue
-        if (
-            reading.misfit < 0.7 * best.misfit
-            and abs(guess.source.period_s / card.period_s - 1) > _OTHER_RATE
-        ):
+        if reading.misfit < 0.7 * best.misfit and abs(guess.source.period_s / card.period_s - 1) > _OTHER_RATE:
             best.fits_another_rate = True
         if not reading.is_consistent or (best.is_consistent and not guess.slips):
             continue

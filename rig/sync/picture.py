@@ -39,11 +39,7 @@ def draw_take(clips: list[ClipSync]) -> bytes:
 
 def _row(clip: ClipSync) -> Pixels:
     row = np.full((_TITLE_PX + _ROW_PX + _GAP_PX, _WIDTH_PX, 3), _PAPER, np.uint8)
-    figures = (
-        [f"offset {clip.offset_s:.5f} s, bound {clip.error_bound_s * 1e3:.2f} ms"]
-        if clip.error_bound_s
-        else []
-    )
+    figures = [f"offset {clip.offset_s:.5f} s, bound {clip.error_bound_s * 1e3:.2f} ms"] if clip.error_bound_s else []
     figures += [f"drift {clip.drift_ppm:+.1f} ppm"] if clip.rate else []
     title = f"{clip.verdict.upper()}  {clip.path.name}  {', '.join(figures)}  {clip.reason or ''}"
     _write(row, textwrap.shorten(title, 175), _GAP_PX, 21, _VERDICT_COLOURS[clip.verdict])
@@ -62,9 +58,7 @@ def _draw_view(target: Pixels, clip: ClipSync, glimpse: Glimpse | None) -> None:
     try:
         video = Clip.open(clip.path)
         scale = min(_VIEW_PX / video.width, _ROW_PX / video.height)
-        view = (
-            video.picture(glimpse.lit_frame if glimpse else 0).rgb(int(video.width * scale))[:_ROW_PX].copy()
-        )
+        view = video.picture(glimpse.lit_frame if glimpse else 0).rgb(int(video.width * scale))[:_ROW_PX].copy()
     except MediaError:
         return
     if glimpse:
@@ -81,10 +75,7 @@ def _plot(glimpse: Glimpse) -> Pixels:
     def points(levels: Floats) -> list[list[int]]:
         x = 6 + (glimpse.times_s - start_s) / length_s * (_PLOT_PX - 12)
         return list(
-            np.column_stack([x, np.interp(levels, [-0.1, 1.1], [_ROW_PX - 18, 2])])
-            .round()
-            .astype(int)
-            .tolist()
+            np.column_stack([x, np.interp(levels, [-0.1, 1.1], [_ROW_PX - 18, 2])]).round().astype(int).tolist()
         )
 
     cv2.rectangle(plot, (0, 0), (_PLOT_PX - 1, _ROW_PX - 17), _FAINT)

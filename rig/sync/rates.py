@@ -47,9 +47,7 @@ def rates_to_json(rates: Rates) -> bytes:
 def expected_rates(known: Rates, measured: Rates) -> Rates:
     """What each known camera's drift should be in this take. Empty unless most, and at least two, agree."""
     surprises = {
-        name: Rate(
-            rate.drift_ppm - known[name].drift_ppm, rate.error_ppm + known[name].error_ppm + _WANDER_PPM
-        )
+        name: Rate(rate.drift_ppm - known[name].drift_ppm, rate.error_ppm + known[name].error_ppm + _WANDER_PPM)
         for name, rate in measured.items()
         if name in known
     }

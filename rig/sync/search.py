@@ -56,7 +56,7 @@ class Pattern:
         limit = 4 * np.abs(steps).mean(axis=0) + 8 / len(steps)
         np.clip(steps, -limit, limit, out=steps)
         steps /= np.sqrt(np.einsum("fc,fc->c", steps, steps) + 0.05 * len(steps))
-        return self._unit_steps @ steps
+        return np.asarray(self._unit_steps @ steps)
 
     def centre_of(self, film: Film, spot: Spot) -> tuple[int, int]:
         """The cell that matches best may be in the LED's halo. This is the middle of its glow."""
@@ -69,9 +69,7 @@ class Pattern:
         if glow.max() < 3 * (steps @ steps):
             return spot.row, spot.column
         rows, columns = np.divmod(np.arange(len(glow)), around.shape[2])
-        return top + round(np.average(rows, weights=weights)), left + round(
-            np.average(columns, weights=weights)
-        )
+        return top + round(np.average(rows, weights=weights)), left + round(np.average(columns, weights=weights))
 
 
 def spots(film: Film, pattern: Pattern, thorough: bool) -> Iterator[Spot]:
@@ -87,9 +85,7 @@ def spots(film: Film, pattern: Pattern, thorough: bool) -> Iterator[Spot]:
             scores = np.abs(scores) if plane_number else scores  # A colour can move chroma either way.
             best = scores.max(axis=0)
             rows, columns = np.divmod(batch, plane.shape[2])
-            found.append(
-                np.stack([rows * scale, columns * scale, pattern.lags_s[scores.argmax(axis=0)], best])
-            )
+            found.append(np.stack([rows * scale, columns * scale, pattern.lags_s[scores.argmax(axis=0)], best]))
     rows, columns, lags_s, best = np.concatenate(found, axis=1)
     while best.max() >= _FAINTEST_MATCH:
         top = best.argmax()
@@ -104,6 +100,4 @@ def patch_around(film: Film, row: int, column: int) -> Patch:
         bottom, right = ((middle + PATCH_RADIUS_CELLS) // scale + 1 for middle in (row, column))
         parts.append(plane[:, top:bottom, left:right].reshape(len(plane), -1))
     position_px = ((column + 0.5) * film.cell_px, (row + 0.5) * film.cell_px)
-    return Patch(
-        film.frames, np.concatenate(parts, axis=1).astype(np.float32), parts[0].shape[1], position_px
-    )
+    return Patch(film.frames, np.concatenate(parts, axis=1).astype(np.float32), parts[0].shape[1], position_px)

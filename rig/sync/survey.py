@@ -38,16 +38,14 @@ class Sighting:
     def rank(self) -> tuple[bool, float]:
         return (
             self.fit.is_clean,
-            -self.fit.misfit / self.share_seen** 2 if self.fit.is_clean else self.fit.trace.score,
+            -self.fit.misfit / self.share_seen**2 if self.fit.is_clean else self.fit.trace.score,
         )
 
 
 class Survey:
     """The sightings that one clock gives."""
 
-    def __init__(
-        self, reader: FilmReader, log: FlashLog, clock: FrameClock, lag_hint_s: float | None
-    ) -> None:
+    def __init__(self, reader: FilmReader, log: FlashLog, clock: FrameClock, lag_hint_s: float | None) -> None:
         self.clock = clock
         self.saw_another_code = False
         self._reader, self._log = reader, log
@@ -88,9 +86,7 @@ class Survey:
         for number in numbers:
             burst = self._log.bursts[number]
             middle_s = (burst.start_s + burst.end_s) / 2
-            pattern = Pattern(
-                self._log, burst, self.clock, film.frames, (middle_s - end_s, middle_s - start_s)
-            )
+            pattern = Pattern(self._log, burst, self.clock, film.frames, (middle_s - end_s, middle_s - start_s))
             for level in [film, film.pooled] if thorough else [film]:
                 for spot in islice(spots(level, pattern, thorough), 2 if thorough else 1):
                     leads.append((spot.score, number, spot.lag_s))
@@ -136,11 +132,7 @@ class Survey:
         best = None
         for patch, patch_lag_s in self._candidates(film, pattern, lag_s):
             sighting = self._fit(number, patch, patch_lag_s)
-            if (
-                sighting
-                and _is_convincing(sighting, expected)
-                and (best is None or sighting.rank > best.rank)
-            ):
+            if sighting and _is_convincing(sighting, expected) and (best is None or sighting.rank > best.rank):
                 best = sighting
                 if best.is_plain:
                     break
@@ -179,18 +171,8 @@ def _is_convincing(sighting: Sighting, expected: bool) -> bool:
     is_a_light = trace.glow_levels >= 3 and fit.misfit < 0.45 * trace.brightness.std()
     if fit.is_clean:
         enough = edges >= (10 if expected else 16) or sighting.share_seen >= 0.8
-        return (
-            is_a_light
-            and enough
-            and trace.brightness.std() > 0.3
-            and (trace.grain < 0.08 or trace.score > 0.8)
-        )
-    return (
-        trace.glow_levels >= 10
-        and trace.grain < 0.1
-        and edges >= 24
-        and trace.score >= (0.6 if expected else 0.72)
-    )
+        return is_a_light and enough and trace.brightness.std() > 0.3 and (trace.grain < 0.08 or trace.score > 0.8)
+    return trace.glow_levels >= 10 and trace.grain < 0.1 and edges >= 24 and trace.score >= (0.6 if expected else 0.72)
 
 
 def _length_s(burst: Edges) -> float:

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from rig.arrays import Floats
+from rig.arrays import Floats, Ints
 from rig.sync.film import Film
 from rig.sync.search import PATCH_RADIUS_CELLS, Patch
 
@@ -19,10 +19,8 @@ def tracked_patch(film: Film, lit: Floats, period_s: float) -> Patch | None:
     # The strongest glow over a few neighbouring flashes is the LED: a glint does not keep time with the code.
     seed_evidence, seed, seed_at = 0.0, np.zeros(2), 0
     for start in range(0, len(bright) - 5, 4):
-        evidence = sum(
-            np.sqrt(cv2.blur(_glow(film, frame, dark), (5, 5))) for frame in bright[start : start + 6]
-        )
-        _, peak, _, place = cv2.minMaxLoc(np.asarray(evidence))
+        glows = [cv2.blur(_glow(film, frame, dark), (5, 5)) for frame in bright[start : start + 6]]
+        _, peak, _, place = cv2.minMaxLoc(np.sqrt(glows).sum(axis=0))
         if peak > seed_evidence:
             seed_evidence, seed, seed_at = peak, np.array(place, float), start + 3
     places, strengths = np.zeros((len(bright), 2)), np.zeros(len(bright))
@@ -50,7 +48,7 @@ def tracked_patch(film: Film, lit: Floats, period_s: float) -> Patch | None:
     return Patch(film.frames, np.concatenate(parts, axis=1), parts[0].shape[1], (float(x_px), float(y_px)))
 
 
-def _glow(film: Film, frame: int, dark: Floats) -> Floats:
+def _glow(film: Film, frame: int, dark: Ints) -> Floats:
     """What is brighter in this frame than in the dark frames on both sides, which moving texture is not."""
     after = min(int(np.searchsorted(dark, frame)), len(dark) - 1)
     luma = film.planes[0]
@@ -65,12 +63,10 @@ def _centre(glow: Floats, near: Floats) -> tuple[Floats, float]:
     _, peak, _, (x, y) = cv2.minMaxLoc(blurred)
     rows, columns = np.indices(blurred.shape)
     weights = np.maximum(blurred - 0.4 * peak, 0) * (np.hypot(columns - x, rows - y) < 7) + 1e-9
-    return np.array(
-        [left + np.average(columns, weights=weights), top + np.average(rows, weights=weights)]
-    ), peak
+    return np.array([left + np.average(columns, weights=weights), top + np.average(rows, weights=weights)]), peak
 
 
-def _smooth_path(frames: Floats, places: Floats, count: int, width_frames: float) -> Floats:
+def _smooth_path(frames: Ints, places: Floats, count: int, width_frames: float) -> Floats:
     """A local straight-line fit at every frame, lit or not, fitted again without the points that stray."""
     distance = np.clip(np.arange(count), frames[0] - 2, frames[-1] + 2)[:, None] - frames
     trust = np.ones(len(frames))

@@ -116,10 +116,7 @@ def _without_overlaps(matches: list[_Match]) -> list[_Match]:
     kept: list[_Match] = []
     strongest = max(len(match.edges) for match in matches)
     for match in sorted(matches, key=lambda match: -match.score):
-        apart = (
-            match.edges.start_s > other.edges.end_s or match.edges.end_s < other.edges.start_s
-            for other in kept
-        )
+        apart = (match.edges.start_s > other.edges.end_s or match.edges.end_s < other.edges.start_s for other in kept)
         if len(match.edges) >= strongest / 8 and all(apart):
             kept.append(match)
     return kept
@@ -146,16 +143,12 @@ def _episodes(edges: Edges) -> list[Edges]:
     ]
 
 
-def _match(
-    edges: Edges, other: Edges, clock: FrameClock, other_clock: FrameClock, room_lights: int
-) -> _Match | None:
+def _match(edges: Edges, other: Edges, clock: FrameClock, other_clock: FrameClock, room_lights: int) -> _Match | None:
     """`room_lights` counts how many of the two change the whole picture, which motion seldom mimics."""
     shifts_s = edges.shifts_onto(other)
     if not len(shifts_s):
         return None
-    sd_s = np.hypot(clock.period_s, other_clock.period_s) * 0.3 + ASSUMED_DRIFT * (
-        edges.end_s - edges.start_s
-    )
+    sd_s = np.hypot(clock.period_s, other_clock.period_s) * 0.3 + ASSUMED_DRIFT * (edges.end_s - edges.start_s)
     for _ in range(2):
         offsets_s = edges.offsets_to(other, shifts_s)
         near = np.abs(offsets_s) < 2.5 * sd_s

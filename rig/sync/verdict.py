@@ -76,18 +76,14 @@ def _judge_clip(evidence: Evidence, expected: Rate | None) -> ClipSync:
     slips = [doubt for step in steps if (doubt := _slip_doubt(step, clock, drift_limit, expected))]
     doubts = evidence.doubts + sorted(slips, key=lambda doubt: -doubt.error_s)
     if not steps and not doubts:
-        reason = (
-            "The light changed at one moment only, so drift and lost frames are unknown. Flash at both ends."
-        )
+        reason = "The light changed at one moment only, so drift and lost frames are unknown. Flash at both ends."
         doubts = [Doubt(reason, clock.period_s)]
 
     lags_s, bound_s = _lags(clock, anchors, drift_limit, trust_slope=bool(steps) and not slips)
     bound_s += sum(doubt.error_s for doubt in evidence.doubts or doubts[: not slips])
     bound_s += max((doubt.error_s for doubt in slips), default=0.0)
     if not doubts and bound_s >= clock.period_s / 4:
-        doubts = [
-            Doubt("The light was too faint, or changed too seldom, to be timed finely. Bring it closer.", 0.0)
-        ]
+        doubts = [Doubt("The light was too faint, or changed too seldom, to be timed finely. Bring it closer.", 0.0)]
     return ClipSync(
         path=evidence.path,
         verdict="coarse" if doubts else "pass",
@@ -126,9 +122,7 @@ def _slip_doubt(step: Step, clock: FrameClock, drift_limit: float, expected: Rat
     return Doubt(reason, most * period_s)
 
 
-def _lags(
-    clock: FrameClock, anchors: list[Anchor], drift_limit: float, trust_slope: bool
-) -> tuple[Floats, float]:
+def _lags(clock: FrameClock, anchors: list[Anchor], drift_limit: float, trust_slope: bool) -> tuple[Floats, float]:
     """Each frame's lag, and the most by which any can be wrong if no frame is missing."""
     at_s = np.array([anchor.clip_time_s for anchor in anchors])
     lags_s = np.array([anchor.lag_s for anchor in anchors])

@@ -27,7 +27,8 @@ def trial(kind, seed, size):
     }
     if row["passed"] != (kind in footage.HEALTHY) or row["of_bound"] > 1 or not row["right_reason"]:
         print(
-            f"{kind}, seed {seed}: {clip.verdict}, {row['rms_ms']:.2f} ms, {row['of_bound']:.2f} of bound. {clip.reason}",
+            f"{kind}, seed {seed}: {clip.verdict}, {row['rms_ms']:.2f} ms, {row['of_bound']:.2f} of bound. "
+            f"{clip.reason}",
             flush=True,
         )
     return row

@@ -111,7 +111,9 @@ HEALTHY = {
         "covered_s": _covering(log, random, random.integers(2), random.uniform(0.2, 0.5))
     },
     "long lead": lambda shot, log, random: {"lead_s": random.uniform(4, 15)},
-    "shutter change": lambda shot, log, random: {"exposure_s": 1 / 40, "closing_exposure_s": 1 / random.choice([60, 120])},
+    "shutter change": lambda shot, log, random: {
+        "exposure_s": 1 / 40, "closing_exposure_s": 1 / random.choice([60, 120])
+    },
     "moved between": lambda shot, log, random: {"shift_px": tuple(random.uniform(-30, 30, 2))},
     "moving": lambda shot, log, random: {"sway_px": random.uniform(4, 25)},
     "repeats": lambda shot, log, random: dict(
@@ -221,8 +223,9 @@ class _Scene:
         self.shot, self.log, self.random = shot, log, random
         self.size = width, height = np.array(shot.size)
         canvas = tuple(int(side) for side in self.size + 2 * self._MARGIN_PX)
+        cubic = cv2.INTER_CUBIC
         texture = sum(
-            weight * cv2.resize(random.normal(size=(cells, cells, channels)), canvas, interpolation=cv2.INTER_CUBIC).reshape(canvas[1], canvas[0], -1)
+            weight * np.atleast_3d(cv2.resize(random.normal(size=(cells, cells, channels)), canvas, None, 0, 0, cubic))
             for cells, channels, weight in ((4, 3, 28), (16, 3, 12), (60, 1, 9), (150, 1, 4))
         )  # fmt: skip
         self.background = np.clip(random.uniform(50, 140) + texture, 5, 205).astype(np.uint8)
@@ -255,9 +258,7 @@ class _Scene:
         progress = np.clip((age_s / (self.log.end_s - self.log.start_s) - 0.45) * 10, 0, 1)
         shift = shot.sway_px * np.sin([1.3 * age_s + phases[0], 0.9 * age_s + phases[1]]) * [1, 0.5]
         shift = shift + np.multiply(shot.shift_px, progress)
-        image = cv2.getRectSubPix(
-            self.background, shot.size, tuple((self.size - 1) / 2 + self._MARGIN_PX - shift)
-        )
+        image = cv2.getRectSubPix(self.background, shot.size, tuple((self.size - 1) / 2 + self._MARGIN_PX - shift))
         for hand in range(2):
             angle = (1.1 + 0.5 * hand) * age_s + phases[2 + hand]
             centre = self.size * (0.5 + np.array([0.3 * np.cos(angle), 0.08 * np.sin(angle)]))
@@ -302,10 +303,6 @@ class _Scene:
         if not lit.any() or not shot.led_gain:
             return
         distance = np.hypot(columns - centre_px[0], rows - centre_px[1]) / radius_px
-        glow = (
-            np.exp(-(distance**2))
-            if shot.reflection
-            else np.exp(-(distance**4)) + 0.03 * np.exp(-(distance**2) / 4)
-        )
+        glow = np.exp(-(distance**2)) if shot.reflection else np.exp(-(distance**4)) + 0.03 * np.exp(-(distance**2) / 4)
         light = self.light_of[region] + (gain * shot.led_gain * glow * lit)[..., None] * shot.led_colour
         region[:] = self._tone(light).round()

@@ -57,9 +57,7 @@ class TriggerBox:
             return
         self.close()
         try:
-            self._serial = serial.serial_for_url(
-                self.port, _BAUD, timeout=0.01, write_timeout=1, exclusive=True
-            )
+            self._serial = serial.serial_for_url(self.port, _BAUD, timeout=0.01, write_timeout=1, exclusive=True)
         except (OSError, ValueError) as error:
             raise self._error(
                 f"it cannot be opened ({error}). Check its cable, and that you may use serial ports"
@@ -72,9 +70,7 @@ class TriggerBox:
         try:
             version = self._ask("HELLO", tries=round(_BOOT_S / _ANSWER_S))
             if version != [str(PROTOCOL_VERSION)]:
-                raise self._error(
-                    "its firmware speaks another protocol. Flash firmware_scripts/trigger_box again"
-                )
+                raise self._error("its firmware speaks another protocol. Flash firmware_scripts/trigger_box again")
         except DeviceError:
             self.close()
             raise
@@ -102,19 +98,13 @@ class TriggerBox:
         planned_s = np.cumsum([0, *states_us]) / 1e6
         self._burst_over.wait(1.02 * planned_s[-1] + 0.5)
         with self._lock:
-            if (
-                self.resets != resets
-                or max(self._edges_s, default=0) < len(states_us) - 1
-                or len(self._clock) < 2
-            ):
+            if self.resets != resets or max(self._edges_s, default=0) < len(states_us) - 1 or len(self._clock) < 2:
                 raise self._error("it restarted or fell silent during a burst. Check its cable")
             # The timer keeps the code exactly, so an edge whose line was garbled follows from the others.
             start_s = np.median(
                 [at_s - planned_s[edge] for edge, at_s in self._edges_s.items() if edge < len(planned_s)]
             )
-            box_times_s = np.array(
-                [self._edges_s.get(edge, start_s + at_s) for edge, at_s in enumerate(planned_s)]
-            )
+            box_times_s = np.array([self._edges_s.get(edge, start_s + at_s) for edge, at_s in enumerate(planned_s)])
             return Burst(box_times_s, self._clock.to_take_clock(box_times_s))
 
     def light(self, duration_s: float) -> None:
@@ -136,16 +126,12 @@ class TriggerBox:
             self._write(encode_line(request_id, *words))
             give_up_s = time.monotonic() + _ANSWER_S
             with suppress(queue.Empty):
-                while (answer := self._answers.get(timeout=max(0, give_up_s - time.monotonic())))[
-                    0
-                ] != request_id:
+                while (answer := self._answers.get(timeout=max(0, give_up_s - time.monotonic())))[0] != request_id:
                     pass
                 if answer[1] != "OK":
                     raise self._error(f"it refused {words[0]} ({' '.join(answer[2:])})")
                 return answer[2:]
-        raise self._error(
-            "it does not answer. Check its cable, and that it runs firmware_scripts/trigger_box"
-        )
+        raise self._error("it does not answer. Check its cable, and that it runs firmware_scripts/trigger_box")
 
     def _write(self, line: bytes) -> None:
         try:

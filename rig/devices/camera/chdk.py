@@ -76,9 +76,7 @@ class ChdkSession:
 
     def write_message(self, script_id: int, text: str) -> int:
         assert text, "an empty message wrecks the connection"
-        return self._call(Operation.CHDK, Command.WRITE_SCRIPT_MESSAGE, script_id, data=text.encode())[
-            0
-        ].parameter(0)
+        return self._call(Operation.CHDK, Command.WRITE_SCRIPT_MESSAGE, script_id, data=text.encode())[0].parameter(0)
 
     def read_message(self) -> ScriptMessage | None:
         response, data = self._call(Operation.CHDK, Command.READ_SCRIPT_MESSAGE)

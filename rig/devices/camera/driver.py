@@ -33,6 +33,7 @@ class CameraStatus:
     token: str
     movie_status: int
     battery_mv: int
+    # Negative if the script began in mid-take, when the card cannot be asked.
     free_bytes: int
     zoom_step: int
     is_prepared: bool
@@ -97,9 +98,7 @@ class Camera:
 
     def sync_ticks(self) -> None:
         """A reply can only be late, so the sample that shows the camera furthest ahead is the truest."""
-        self._tick_lead_ms = max(
-            self.status().tick_ms - time.monotonic() * 1000 for _ in range(_TICK_SAMPLES)
-        )
+        self._tick_lead_ms = max(self.status().tick_ms - time.monotonic() * 1000 for _ in range(_TICK_SAMPLES))
 
     def start(self, token: str, at_s: float | None, limit_s: float) -> None:
         """Arms the camera for a time on the take clock or, without one, for the 5 V line to drop."""
@@ -118,9 +117,7 @@ class Camera:
             while True:
                 total, *page = script.ask("list", len(names) + 1, patience_s=15).split("\n")
                 if int(total) > MAX_CLIPS_ON_CARD:
-                    raise DeviceError(
-                        f"its card holds more than {MAX_CLIPS_ON_CARD:,} clips. Use another card"
-                    )
+                    raise DeviceError(f"its card holds more than {MAX_CLIPS_ON_CARD:,} clips. Use another card")
                 names += page
                 if len(names) >= int(total) or not page:
                     return sorted(filter(_CLIP_PATH.fullmatch, names))
@@ -151,9 +148,7 @@ class Camera:
                 )
                 raise DeviceError(f"{clip} {problem}")
             if not session.download(f"A/DCIM/{_checked(clip)}", take) == received == size_bytes:
-                raise DeviceError(
-                    f"only {received} of the {size_bytes} bytes of {clip} arrived. Check its cable"
-                )
+                raise DeviceError(f"only {received} of the {size_bytes} bytes of {clip} arrived. Check its cable")
         return digest.hexdigest()
 
     def remove(self, clip: str) -> None:

@@ -14,9 +14,7 @@ from rig.errors import DeviceError
 _NOT_ON_USB = 'it is not on USB. Turn "Enable Remote" off in its CHDK menu, and check its power and cable'
 
 
-def open_camera(
-    config: CameraConfig, may_reset: bool, usb_backend: Any = None
-) -> tuple[ChdkSession, DeviceInfo]:
+def open_camera(config: CameraConfig, may_reset: bool, usb_backend: Any = None) -> tuple[ChdkSession, DeviceInfo]:
     if address := PTPIP_ADDRESS.fullmatch(config.address):
         connect = partial(IpTransport.open, address["host"], int(address["port"] or DEFAULT_PORT))
         session, info = open_session(connect, may_reset)

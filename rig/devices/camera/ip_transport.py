@@ -42,9 +42,7 @@ class IpTransport:
     def transact(self, request: Message, data: bytes | None, sink: Sink, patience_s: float) -> Message:
         outgoing = ptp.ip_packet(Packet.REQUEST, struct.pack("<I", 1 if data is None else 2) + request.pack())
         if data is not None:
-            outgoing += ptp.ip_data_start(request.transaction, len(data)) + ptp.ip_data(
-                request.transaction, data, True
-            )
+            outgoing += ptp.ip_data_start(request.transaction, len(data)) + ptp.ip_data(request.transaction, data, True)
         with _link_errors():
             link = self._sockets[0]
             link.settimeout(patience_s)

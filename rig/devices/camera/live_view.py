@@ -22,11 +22,7 @@ def decode_live_view(data: bytes) -> Pixels:
     if major != 2 or kind != _YUV8 or aspect not in _ASPECTS:
         raise DeviceError("its live view has a format that this program does not know")
     row_bytes = buffer_width * 3 // 2
-    fits = (
-        4 <= width <= buffer_width <= _LARGEST_SIDE_PX
-        and 0 < height <= _LARGEST_SIDE_PX
-        and not buffer_width % 4
-    )
+    fits = 4 <= width <= buffer_width <= _LARGEST_SIDE_PX and 0 < height <= _LARGEST_SIDE_PX and not buffer_width % 4
     if not start or not fits or start + height * row_bytes > len(data):
         raise DeviceError("it has no live picture just now")
     # Six bytes hold four pixels: U, Y, V, Y, Y, Y. U and V are signed.

@@ -18,9 +18,7 @@ _POLL_S = 0.004
 @cache
 def script_source() -> tuple[str, str]:
     """The script without its comments, which would only use the camera's memory, and its version."""
-    source = re.sub(
-        r"(^| )-- .*", "", (firmware_folder() / "resident.lua").read_text("utf-8"), flags=re.MULTILINE
-    )
+    source = re.sub(r"(^| )-- .*", "", (firmware_folder() / "resident.lua").read_text("utf-8"), flags=re.MULTILINE)
     version = hashlib.sha256(source.encode()).hexdigest()[:12]
     return source.replace("@VERSION@", version), version
 
@@ -58,9 +56,7 @@ class Resident:
         delivery: int = Delivery.QUEUE_FULL
         while time.monotonic() < give_up_s:
             if delivery == Delivery.QUEUE_FULL:
-                delivery = self._session.write_message(
-                    self._script_id, " ".join(map(str, (request_id, *words)))
-                )
+                delivery = self._session.write_message(self._script_id, " ".join(map(str, (request_id, *words))))
             message = self._session.read_message()
             if message and message.kind == MessageKind.ERROR and message.script_id == self._script_id:
                 raise PtpError(f"its script failed: {message.text}")

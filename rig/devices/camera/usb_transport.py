@@ -20,9 +20,7 @@ _LARGEST_READ_BYTES = 2**20
 _SMALLEST_READ_BYTES = 4096
 _RESET_REQUEST, _STATUS_REQUEST = 0x66, 0x67
 
-_PERMISSIONS = (
-    "this user may not open it. Install firmware_scripts/70-multicam-rig.rules and plug it in again"
-)
+_PERMISSIONS = "this user may not open it. Install firmware_scripts/70-multicam-rig.rules and plug it in again"
 _HELD = (
     "ptpcamerad holds it. Quit Photos and Image Capture, stop ptpcamerad, and connect at once"
     if sys.platform == "darwin"
@@ -48,17 +46,13 @@ def _usb_errors() -> Iterator[None]:
     except ValueError as error:  # How pyusb reports a descriptor that it may not read.
         raise PtpError(_PERMISSIONS) from error
     except NotImplementedError as error:
-        raise PtpError(
-            "Windows has no suitable driver for it. Install WinUSB for the camera with Zadig"
-        ) from error
+        raise PtpError("Windows has no suitable driver for it. Install WinUSB for the camera with Zadig") from error
 
 
 def canon_devices(backend: Any = None) -> list[Any]:
     backend = backend or libusb_package.get_libusb1_backend()
     if backend is None:
-        raise PtpError(
-            "libusb could not start on this computer. Check that it has USB, and reinstall libusb-package"
-        )
+        raise PtpError("libusb could not start on this computer. Check that it has USB, and reinstall libusb-package")
     with _usb_errors():
         return list(usb.core.find(find_all=True, idVendor=CANON_VENDOR, backend=backend))
 
@@ -70,11 +64,7 @@ class UsbTransport:
 
     def __init__(self, device: Any, interface: Any) -> None:
         self._device, self._interface = device, interface.bInterfaceNumber
-        bulk = [
-            end
-            for end in interface
-            if usb.util.endpoint_type(end.bmAttributes) == usb.util.ENDPOINT_TYPE_BULK
-        ]
+        bulk = [end for end in interface if usb.util.endpoint_type(end.bmAttributes) == usb.util.ENDPOINT_TYPE_BULK]
         self._out, self._in = sorted(bulk, key=lambda end: end.bEndpointAddress)
 
     @classmethod
@@ -95,9 +85,7 @@ class UsbTransport:
         timeout_ms = round(patience_s * 1000)
         self._send(usb_container(Container.COMMAND, request), timeout_ms)
         if data is not None:
-            self._send(
-                usb_container(Container.DATA, Message(request.code, request.transaction), data), timeout_ms
-            )
+            self._send(usb_container(Container.DATA, Message(request.code, request.transaction), data), timeout_ms)
         reply, empty_reads = UsbReply(request, sink), 0
         while reply.response is None:
             size = min(max(reply.expected_bytes, _SMALLEST_READ_BYTES), _LARGEST_READ_BYTES)

@@ -54,9 +54,7 @@ class FrameLog:
     def lag_s(self) -> float | None:
         """Roughly the take clock minus the timestamps."""
         return (
-            float(self.columns["arrival_s"][0]) - float(self.columns["pts_s"][0])
-            if self.columns["pts_s"][0]
-            else None
+            float(self.columns["arrival_s"][0]) - float(self.columns["pts_s"][0]) if self.columns["pts_s"][0] else None
         )
 
     @property

@@ -57,11 +57,7 @@ def open_source(config: EndoscopeConfig) -> LiveSource:
     # A driver swaps a mode that it lacks for another, and says so only in its log.
     asked = (config.width or source.width, config.height or source.height, config.fps or source.fps)
     wrong_format = config.input_format not in (None, source.codec, source.pixel_format)
-    if (
-        asked[:2] != (source.width, source.height)
-        or abs(asked[2] - source.fps) > 0.02 * asked[2]
-        or wrong_format
-    ):
+    if asked[:2] != (source.width, source.height) or abs(asked[2] - source.fps) > 0.02 * asked[2] or wrong_format:
         given_format = source.pixel_format if source.is_uncompressed else source.codec
         raise DeviceError(
             f"it gives {source.width}x{source.height} at {source.fps:.4g} fps as {given_format}, not "
@@ -90,9 +86,7 @@ class Recorder:
                 self._record(open_source(self._job.config), resources)
         except (RigError, OSError, ValueError) as error:
             is_ours = isinstance(error, RigError)
-            self._report(
-                state="failed", problem=str(error) if is_ours else f"writing failed ({error}). Check the disk"
-            )
+            self._report(state="failed", problem=str(error) if is_ours else f"writing failed ({error}). Check the disk")
         else:
             self._report(state="stopped" if self.stop_asked.is_set() else "ended")
 
@@ -108,9 +102,7 @@ class Recorder:
         resources.callback(lambda: self._count(log))
         resources.callback(log.release, np.inf)
         frame_bytes = source.width * source.height * (2 if source.is_uncompressed else 0.25)
-        inbox: queue.Queue[LiveFrame | RigError | None] = queue.Queue(
-            max(8, min(600, int(_QUEUE_BYTES / frame_bytes)))
-        )
+        inbox: queue.Queue[LiveFrame | RigError | None] = queue.Queue(max(8, min(600, int(_QUEUE_BYTES / frame_bytes))))
         threading.Thread(target=_read, args=(source, inbox), daemon=True).start()
         self._status = self._status.changed(codec=source.codec, width=source.width, height=source.height)
 
@@ -140,9 +132,7 @@ class Recorder:
             if now_s - heard_s > _SILENCE_S and inbox.empty():
                 raise DeviceError("it stopped sending frames. Check the HDMI and USB cables")
 
-    def _store(
-        self, source: LiveSource, frame: LiveFrame, video: LiveRecording | None, log: FrameLogWriter
-    ) -> None:
+    def _store(self, source: LiveSource, frame: LiveFrame, video: LiveRecording | None, log: FrameLogWriter) -> None:
         pts_s = video.write(frame) if video else frame.pts_s
         if pts_s is None:
             return
