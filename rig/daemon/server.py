@@ -102,8 +102,18 @@ async def _serve(store: Store, config: RigConfig, listen: str | None, on_ready: 
 
         context = zmq.asyncio.Context()
         resources.callback(context.destroy, linger=200)
-        jobs = [_answer_requests(_bind_remote(context, store.root, listen, resources), service, True)] if listen else []
-        jobs.append(_answer_requests(_bind_local(context, store.root, service.secret, resources), service, False))
+        jobs = (
+            [
+                _answer_requests(
+                    _bind_remote(context, store.root, listen, resources), service, _KeyList(store.root).lists_sender_of
+                )
+            ]
+            if listen
+            else []
+        )
+        jobs.append(
+            _answer_requests(_bind_local(context, store.root, service.secret, resources), service, lambda _: False)
+        )
         controller.chores_may_be_due()
         async with asyncio.TaskGroup() as group:
             tasks = [
@@ -145,6 +155,10 @@ class _KeyList:
     def callback(self, _domain: str, key: bytes) -> bool:
         return is_granted(self._root, key)
 
+    def lists_sender_of(self, message: zmq.Frame) -> bool:
+        """Asked for every request, so that revoking a key also ends the connections that it opened."""
+        return is_granted(self._root, str(message.get("User-Id")).encode())
+
 
 def _bind_remote(context: zmq.asyncio.Context, root: Path, listen: str, resources: ExitStack) -> zmq.asyncio.Socket:
     """CURVE alone admits anyone who knows the server's public key, so each client's own is checked too."""
@@ -164,18 +178,18 @@ def _bind_remote(context: zmq.asyncio.Context, root: Path, listen: str, resource
     return socket
 
 
-async def _answer_requests(socket: zmq.asyncio.Socket, service: Service, is_authenticated: bool) -> None:
+async def _answer_requests(socket: zmq.asyncio.Socket, service: Service, is_known: Callable[[zmq.Frame], bool]) -> None:
     room = asyncio.Semaphore(_MAX_REQUESTS_IN_FLIGHT)
 
-    async def answer(sender: bytes, message: bytes) -> None:
+    async def answer(sender: zmq.Frame, message: zmq.Frame) -> None:
         try:
-            await socket.send_multipart([sender, await service.answer(message, is_authenticated)])
+            await socket.send_multipart([sender, await service.answer(message.bytes, is_known(message))])
         finally:
             room.release()
 
     async with asyncio.TaskGroup() as group:
         while True:
             await room.acquire()
-            sender, *_, message = await socket.recv_multipart()
+            sender, *_, message = await socket.recv_multipart(copy=False)
             group.create_task(answer(sender, message))
             await asyncio.sleep(0)  # A flood must not starve the take.

@@ -17,12 +17,14 @@ _LEAD_US = 20_000
 _MAX_STATES = 127
 _STATE_RANGE_US = range(5000, 250_001, 4)
 _LONGEST_PULSE_MS = 10_000
+_OUTPUTS = {"LED": "led", "BEEP": "buzzer", "DROP": "cut"}
 
 
 class SimulatedBox:
     def __init__(self, world: World, random: np.random.Generator) -> None:
         self.port = world.folder / "box"
-        self.beeps_s: list[float] = []
+        # When each output last changed, or is going to.
+        self.edges_s: dict[str, list[float]] = {"led": [], "buzzer": [], "cut": []}
         self._world, self._random = world, random
         self._rate = 1 + random.uniform(-0.004, 0.004)  # A ceramic resonator.
         self._terminal, device = os.openpty()
@@ -103,7 +105,7 @@ class SimulatedBox:
             return self._load(number, states_us)
         if verb == "PLAY":
             return self._play(number, now_s)
-        if verb not in ("LED", "BEEP", "DROP"):
+        if verb not in _OUTPUTS:
             return "ERR verb"
         if number > _LONGEST_PULSE_MS:
             return "ERR range"
@@ -112,8 +114,7 @@ class SimulatedBox:
             self._world.light([(now_s, until_s)])
         elif verb == "DROP":
             self._world.line_low_until_s = until_s
-        else:
-            self.beeps_s = [now_s, until_s]
+        self.edges_s[_OUTPUTS[verb]] = [now_s, until_s]
         return "OK"
 
     def _load(self, first: int, states_us: tuple[int, ...]) -> str:
@@ -130,6 +131,7 @@ class SimulatedBox:
         edges_us = list(accumulate(self._states_us, initial=self.box_us(now_s) + _LEAD_US))
         edges_s = [self._booted_s + edge_us / 1e6 / self._rate for edge_us in edges_us]
         self._world.light(list(zip(edges_s[::2], edges_s[1::2], strict=True)))
+        self.edges_s["led"] = edges_s
         self._reports = [
             (edge_s, ("EDGE", edge, 1 - edge % 2, edge_us % 2**32))
             for edge, (edge_s, edge_us) in enumerate(zip(edges_s, edges_us, strict=True))

@@ -9,7 +9,7 @@ local function only(library, names)
     return kept
 end
 
-local env = only(_G, [[assert error getmetatable ipairs next pairs pcall rawequal rawget rawset select
+local env = only(_G, [[assert collectgarbage error getmetatable ipairs next pairs pcall rawequal rawget rawset select
     setmetatable tonumber tostring type unpack string table]])
 env._G = env
 env.math = only(math, "abs max min pow random randomseed")
