@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 
+import cv2
 import numpy as np
 
 from rig.arrays import Pixels
@@ -10,12 +11,11 @@ from rig.capture.checks import Check, Level
 from rig.capture.station import CameraDevice, Station
 from rig.devices.box.driver import TriggerBox
 from rig.devices.camera.driver import Camera
-from rig.devices.config import BOX, HOST
 from rig.devices.endoscope.driver import Endoscope
 from rig.devices.endoscope.recorder import RESERVED_DISK_BYTES
 from rig.errors import DeviceError
 from rig.study.home import work_folder
-from rig.study.manifest import ENDOSCOPE
+from rig.study.manifest import BOX, ENDOSCOPE, HOST
 from rig.study.store import Store
 
 CAMERA_BYTES_PER_S = 1.5e6
@@ -172,12 +172,11 @@ def _switch_led_off(box: TriggerBox) -> None:
 
 
 def _sees_led(pictures: list[Pixels]) -> bool:
-    """Pictures alternate, dark first. A hand that moves can mimic that at its edge, but is not steady in between."""
+    """Pictures alternate, dark first. A hand that moves can mimic that at its edge, but stirs its surroundings."""
     if len(pictures) < 5:
         return False
     dark, lit = np.array(pictures[::2], np.int16), np.array(pictures[1::2], np.int16)
-    glow = (lit.min(axis=0) - dark.max(axis=0)).max(axis=2) - 2 * (np.ptp(dark, axis=0) + np.ptp(lit, axis=0)).max(
-        axis=2
-    )
+    unrest = (np.ptp(dark, axis=0) + np.ptp(lit, axis=0)).max(axis=2)
+    glow = (lit.min(axis=0) - dark.max(axis=0)).max(axis=2) - cv2.dilate(unrest, np.ones((9, 9), np.uint8))
     squares = np.minimum(np.minimum(glow[1:, 1:], glow[:-1, 1:]), np.minimum(glow[1:, :-1], glow[:-1, :-1]))
     return bool(squares.max() >= _LED_LEVELS)

@@ -13,9 +13,10 @@ from rig.arrays import Pixels
 from rig.capture.waiting import is_set_within
 from rig.devices.box.driver import TriggerBox
 from rig.devices.camera.driver import Camera, CameraStatus
-from rig.devices.config import BOX, RigConfig
+from rig.devices.config import RigConfig
 from rig.devices.endoscope.driver import Endoscope
 from rig.errors import DeviceError
+from rig.study.manifest import BOX
 from rig.study.protocol import Recording
 
 log = logging.getLogger(__name__)

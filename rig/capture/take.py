@@ -16,13 +16,12 @@ from rig.capture.station import Station, all_of
 from rig.capture.timeline import Timeline
 from rig.capture.waiting import is_set_within
 from rig.devices.camera.driver import Camera
-from rig.devices.config import BOX
 from rig.devices.endoscope.driver import Endoscope
 from rig.devices.endoscope.files import RecorderStatus
 from rig.errors import DeviceError, RigError
 from rig.study.base import now_utc
 from rig.study.decisions import act_on
-from rig.study.manifest import ENDOSCOPE, Manifest
+from rig.study.manifest import BOX, ENDOSCOPE, Manifest
 from rig.study.store import Store
 from rig.sync.code import BURST_EDGES, burst_code
 

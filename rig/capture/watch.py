@@ -6,9 +6,8 @@ from rig.capture.checks import Check, Level
 from rig.capture.preflight import CAMERA_BYTES_PER_S, NO_SIGNAL, supplies_of
 from rig.capture.station import CameraDevice
 from rig.devices.camera.driver import DOWNLOAD_LIMIT_BYTES
-from rig.devices.config import HOST
 from rig.devices.endoscope.files import RecorderStatus
-from rig.study.manifest import ENDOSCOPE
+from rig.study.manifest import ENDOSCOPE, HOST
 
 _NOTICE_S = 120.0
 

@@ -19,10 +19,9 @@ from rig.daemon import messages as m
 from rig.daemon.snapshots import snapshot_of
 from rig.daemon.thumbnails import thumbnails
 from rig.daemon.views import Snapshot
-from rig.devices.config import BOX, HOST
 from rig.errors import InputError, RefusedError, RigError, StaleError
 from rig.study.base import describe
-from rig.study.manifest import ENDOSCOPE
+from rig.study.manifest import BOX, ENDOSCOPE, HOST
 from rig.study.protocol import choose
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,8 @@ from rig.capture.station import CameraDevice
 from rig.daemon.overviews import trial_views
 from rig.daemon.views import DeviceView, SessionView, Snapshot, TakeView, TransferView
 from rig.study import consent, visits
-from rig.study.protocol import PRIVACY_STEP, Trial
+from rig.study.manifest import Manifest
+from rig.study.protocol import PRIVACY_STEP, Task, Trial
 from rig.study.records import Session
 
 
@@ -80,6 +81,7 @@ def _session(controller: Controller, session: Session) -> SessionView:
             "overrides": session.overrides,
             "trials": trials,
             "review": review,
+            "review_title": _trial_of(controller, review).title if review else "",
             "uncollected_takes": uncollected,
         }
     )
@@ -90,16 +92,22 @@ def _take(controller: Controller) -> TakeView | None:
     manifest = controller.collection.take if controller.collection else take.manifest if take else None
     if manifest is None:
         return None
-    task = next((task for task in controller.store.protocol.tasks if task.id == manifest.task), None)
+    trial = _trial_of(controller, manifest)
     until_s = (take and (take.timeline.time_of("stop") if take.stop_asked.is_set() else None)) or time.monotonic()
     return TakeView(
         take_id=manifest.take_id,
-        title=Trial(task, manifest.run).title if task else manifest.task,
-        instructions=task.instructions if task else "",
+        title=trial.title,
+        instructions=trial.task.instructions,
         number=manifest.take,
         elapsed_s=int(until_s - take.cue_s) if take and take.cue_s else 0,
         marks=take.marks if take else 0,
     )
+
+
+def _trial_of(controller: Controller, take: Manifest) -> Trial:
+    """Its task may have left the protocol since."""
+    tasks = {task.id: task for task in controller.store.protocol.tasks}
+    return Trial(tasks.get(take.task) or Task(id=take.task, label=take.task, repetitions=max(1, take.run)), take.run)
 
 
 def _devices(controller: Controller) -> Iterator[DeviceView]:

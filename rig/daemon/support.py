@@ -17,9 +17,10 @@ from rig.capture.station import Station
 from rig.daemon.client import Client, login_name
 from rig.daemon.server import owning_devices
 from rig.devices.box.driver import TriggerBox
-from rig.devices.config import HOST, RigConfig, find_rig_file, read_rig
+from rig.devices.config import RigConfig, find_rig_file, read_rig
 from rig.errors import InputError, NoDaemonError, RigError
 from rig.study.home import log_file
+from rig.study.manifest import HOST
 from rig.study.protocol import Recording
 
 

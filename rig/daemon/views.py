@@ -7,7 +7,7 @@ from rig.capture.checks import Check, Level
 from rig.capture.states import Phase
 from rig.study.base import Model
 from rig.study.consent import Standing
-from rig.study.manifest import Manifest
+from rig.study.manifest import BOX, ENDOSCOPE, Manifest
 from rig.study.protocol import BriefingStep
 from rig.study.records import ConsentEvent, Erasure, Participant
 from rig.study.visits import TrialState
@@ -31,6 +31,7 @@ class SessionView(Model):
     overrides: dict[str, str]
     trials: list[TrialView]
     review: Manifest | None
+    review_title: str
     uncollected_takes: int
 
     @property
@@ -43,6 +44,14 @@ class DeviceView(Model):
     level: Level
     state: str
     detail: str = ""
+
+    @property
+    def is_endoscope(self) -> bool:
+        return self.name == ENDOSCOPE
+
+    @property
+    def has_view(self) -> bool:
+        return self.name != BOX
 
 
 class TakeView(Model):
@@ -85,6 +94,11 @@ class Snapshot(Model):
     cards_cleared: tuple[int, int] | None
     imported: list[dict[str, str]]
 
+    @property
+    def run(self) -> str:
+        """Names this run of the daemon; numbers start again with each."""
+        return self.step.partition("-")[0]
+
 
 class ParticipantRow(Model):
     id: str
@@ -94,6 +108,7 @@ class ParticipantRow(Model):
     trials: int
     last_visit: str
     attention: str
+    has_more_to_do: bool
 
 
 class GroupRow(Model):

@@ -9,11 +9,9 @@ from pydantic import Field, field_validator, model_validator
 
 from rig.errors import InputError
 from rig.study.base import MAX_DOCUMENT_BYTES, Label, Model, Text, parse_toml
-from rig.study.manifest import ENDOSCOPE
+from rig.study.manifest import BOX, ENDOSCOPE, HOST
 from rig.tables import read_text
 
-BOX = "box"
-HOST = "host"
 MAX_CAMERAS = 32
 PTPIP_ADDRESS = re.compile(r"ptpip://(?P<host>[^:/\s]+)(?::(?P<port>\d{1,5}))?")
 

@@ -68,6 +68,8 @@ class Clip:
     has_b_frames: bool
     # The container was never closed, or lists frames that are not there.
     is_cut_short: bool
+    # AVI stamps B-frames in the order of decoding, so they can only be counted from the start.
+    must_be_counted: bool
     time_base: Fraction
     pts: Ints
     keyframe_pts: Ints
@@ -90,6 +92,7 @@ class Clip:
                 has_b_frames=bool(stream.codec_context.has_b_frames),
                 is_cut_short=container.duration is None
                 or ("mov" in container.format.name and len(table) < len(stream.index_entries)),
+                must_be_counted=container.format.name == "avi" and bool(stream.codec_context.has_b_frames),
                 time_base=stream.time_base,
                 pts=pts,
                 keyframe_pts=np.sort(table[table[:, 1] == 1, 0]),
@@ -123,6 +126,9 @@ class Clip:
     def _decode_from(
         self, container: InputContainer, stream: VideoStream, start: int
     ) -> Iterator[tuple[int, av.VideoFrame]]:
+        if self.must_be_counted:
+            yield from enumerate(container.decode(stream))
+            return
         keyframe = int(np.searchsorted(self.keyframe_pts, self.pts[start], "right")) - 1
         step_back = 1
         while True:

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from filelock import FileLock, Timeout
 
-from rig.devices.config import BOX, BoxConfig, CameraConfig, EndoscopeConfig, RigConfig, read_rig, rig_to_toml
+from rig.devices.config import BoxConfig, CameraConfig, EndoscopeConfig, RigConfig, read_rig, rig_to_toml
 from rig.errors import InputError, RefusedError
 from rig.sim.box import SimulatedBox
 from rig.sim.camera_body import CameraBody, Traits
@@ -24,7 +24,7 @@ from rig.sim.responder import Responder
 from rig.sim.scripting import ScriptHost
 from rig.sim.world import World
 from rig.study.disk import Disk
-from rig.study.manifest import ENDOSCOPE
+from rig.study.manifest import BOX, ENDOSCOPE
 
 RIG_FILE = "rig.toml"
 _SEED_FILE = "seed"

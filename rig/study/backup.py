@@ -95,7 +95,7 @@ class _Backup:
                 and relative.parts[0].startswith("sub-")
                 and relative.parts[2].startswith("task-")
             )
-            if path.is_file() and not is_hidden and not in_take and path.name != JOURNAL_FILE:
+            if path.is_file() and not is_hidden and not in_take and str(relative) not in (JOURNAL_FILE, STUDY_FILE):
                 with suppress(FileNotFoundError):  # A daemon has just filed it.
                     self._copy(relative)
         safe = {}

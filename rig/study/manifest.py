@@ -12,6 +12,8 @@ CHECKSUMS_FILE = "SHA256SUMS"
 FLASHES_FILE = "flashes.csv"
 EVENTS_FILE = "events.csv"
 ENDOSCOPE = "endo"
+# What an override can name, beside the streams.
+BOX, HOST = "box", "host"
 PRACTICE_RUN = 0
 
 Verdict = Literal["pass", "coarse", "fail", "unchecked"]
@@ -82,9 +84,7 @@ class Stream(Model):
         """What an operator must know before accepting this stream."""
         if self.state != "saved":
             return self.problem or "The clip is still on the card."
-        if self.sync.verdict in ("coarse", "fail"):
-            return self.sync.reason
-        return self.problem
+        return self.problem or self.sync.reason
 
 
 class ConsentBasis(Model):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -49,18 +49,35 @@ class Survey:
         self.clock = clock
         self.saw_another_code = False
         self._reader, self._log = reader, log
-        first = None
+        followed = map(self._follow, self._leads(lag_hint_s))
+        self.sightings = next(filter(self._are_credible, followed), [])
+
+    def _leads(self, lag_hint_s: float | None) -> Iterator[Sighting]:
         if lag_hint_s is not None:
-            near_hint = (self._sight(number, lag_hint_s, 1.0) for number in self._outer_bursts())
-            first = next(filter(None, near_hint), None)
-        first = first or self._scan()
-        self.sightings = self._follow(first) if first else []
+            yield from filter(
+                None, (self._sight(number, lag_hint_s, 1.0, expected=False) for number in self._outer_bursts())
+            )
+        yield from self._scan()
+
+    def _are_credible(self, sightings: list[Sighting]) -> bool:
+        """Another take's code can roughly fit one burst by chance, but not cleanly, and not two at one lag."""
+        if any(sighting.fit.is_clean for sighting in sightings):
+            return True
+        return any(
+            later.seen.start_s - earlier.seen.end_s > 0.5
+            and abs(later.fit.lag_s - earlier.fit.lag_s) < self._reach_s(earlier, later.burst_number)
+            for earlier, later in pairwise(sightings)
+        )
+
+    def _reach_s(self, known: Sighting, burst_number: int) -> float:
+        distance_s = abs(self._log.bursts[burst_number].start_s - known.seen.start_s)
+        return 3 * self.clock.period_s + _ASSUMED_DRIFT * distance_s
 
     def _outer_bursts(self) -> list[int]:
         numbers = list(range(len(self._log.bursts)))
         return numbers if len(numbers) <= 6 else numbers[:3] + numbers[-3:]
 
-    def _scan(self) -> Sighting | None:
+    def _scan(self) -> Iterator[Sighting]:
         start_s, end_s = self.clock.times_s[[0, -1]]
         last = len(self._log.bursts) - 1
         closing_s = end_s - _USUAL_LEAD_S - _length_s(self._log.bursts[last])
@@ -76,8 +93,7 @@ class Survey:
             for window_start_s in np.arange(from_s, min(until_s, end_s), 0.6 * window_s):
                 frames = self.clock.frames_between(window_start_s, window_start_s + window_s)
                 if len(frames) > 8 and (sighting := self._search_window(frames, numbers, thorough)):
-                    return sighting
-        return None
+                    yield sighting
 
     def _search_window(self, frames: range, numbers: list[int], thorough: bool) -> Sighting | None:
         film = self._reader.read(frames)
@@ -110,12 +126,11 @@ class Survey:
         ):
             known = first
             for number in numbers:
-                distance_s = abs(self._log.bursts[number].start_s - known.seen.start_s)
-                reach_s = 3 * self.clock.period_s + _ASSUMED_DRIFT * distance_s
+                reach_s = self._reach_s(known, number)
                 sighting = self._sight(number, known.fit.lag_s, reach_s)
                 if sighting is None or not sighting.fit.is_clean:
                     further = self._sight(number, known.fit.lag_s, reach_s + 3.0, expected=False)
-                    sighting = max(filter(None, [sighting, further]), key=lambda one: one.rank, default=None)
+                    sighting = further if further and further.fit.is_clean else sighting
                 if sighting:
                     sightings.append(known := sighting)
         return sorted(sightings, key=lambda sighting: sighting.burst_number)

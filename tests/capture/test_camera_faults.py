@@ -10,7 +10,7 @@ shared_rig, rig = rig_fixtures("--cameras", 4, "--no-endoscope")
 
 
 def alerts(snapshot):
-    return {alert["device"]: alert["level"] for alert in snapshot["alerts"]}
+    return {alert["device"]: alert["level"] for alert in reversed(snapshot["alerts"])}
 
 
 def test_a_camera_in_doubt_is_left_alone_and_its_clip_is_good(rig):

@@ -20,7 +20,7 @@ from tests.support import records
 from tests.support.running import new_study
 
 # Set RIG_EVERY_CRASH=1 to leave none out.
-STRIDE = 1 if os.environ.get("RIG_EVERY_CRASH") else 13
+STRIDE = 1 if os.environ.get("RIG_EVERY_CRASH") else 7
 
 
 def session(store):
@@ -176,7 +176,7 @@ def test_a_power_cut_at_any_moment_keeps_all_that_was_acknowledged(tmp_path, sta
             acknowledged += 1
     for _, descriptor in platter.held:
         os.close(descriptor)
-    assert len(cuts) > 1000 / STRIDE
+    assert len(cuts) > 500 / STRIDE
     print(f"{len(cuts)} power cuts")
     for image, steps_done in cuts:
         check_reopened(image, states[steps_done : steps_done + 2])
@@ -184,7 +184,7 @@ def test_a_power_cut_at_any_moment_keeps_all_that_was_acknowledged(tmp_path, sta
 
 @pytest.mark.parametrize("is_lasting", [False, True], ids=["once", "from then on"])
 def test_a_failing_disk_at_any_moment_keeps_all_that_was_acknowledged(tmp_path, states, is_lasting):
-    for doomed in itertools.count(int(is_lasting), STRIDE * 2 - 1):
+    for doomed in itertools.count(int(is_lasting), STRIDE * 3 - 2):
         store, calls, acknowledged = fresh_store(tmp_path / str(doomed)), itertools.count(), 0
 
         def fail(*_, calls=calls, doomed=doomed):

@@ -20,8 +20,8 @@ from tests.support.footage import NTSC_30, Shot, make_log, render
 SMALL = (160, 120)
 
 
-def film(log, folder, *shots):
-    clips = [render(replace(shot, size=SMALL), log, folder / f"C{number}") for number, shot in enumerate(shots)]
+def film(log, folder, *shots, size=SMALL):
+    clips = [render(replace(shot, size=size), log, folder / f"C{number}") for number, shot in enumerate(shots)]
     return [path for path, _ in clips], [truth_s for _, truth_s in clips]
 
 
@@ -125,7 +125,9 @@ def test_without_a_log_bursts_align_clips_to_the_first(tmp_path):
 def test_without_a_log_a_few_changes_give_a_true_bound(tmp_path, times_s, in_room):
     log = FlashLog(np.array(times_s, float), np.arange(len(times_s)) % 2 == 0)
     ends = {"tail_s": 3, "ends_at": 0.12 if times_s[-1] == 90 else None, "room_light": in_room, "exposure_s": 1 / 31}
-    paths, truths_s = film(log, tmp_path, Shot(11, lead_s=1.5, **ends), Shot(12, rate=NTSC_30, lead_s=2.61, **ends))
+    paths, truths_s = film(
+        log, tmp_path, Shot(11, lead_s=1.5, **ends), Shot(12, rate=NTSC_30, lead_s=2.61, **ends), size=(320, 240)
+    )
     take = sync_clips(paths)
     assert take.clips[1].verdict == "coarse"
     assert np.abs(errors_on_first_clock_s(take.clips, truths_s)[1]).max() <= take.clips[1].error_bound_s < 0.15

@@ -1,0 +1,244 @@
+"""The app follows the daemon: each snapshot decides which screen shows, so any number of TUIs agree."""
+
+import asyncio
+import tempfile
+import typing
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from textual.app import App
+from textual.binding import Binding
+from textual.css.query import NoMatches
+from textual.screen import ModalScreen, Screen
+
+from rig.capture.states import Phase
+from rig.daemon.views import Snapshot
+from rig.errors import RefusedError, RigError
+from rig.study.protocol import Protocol
+from rig.tui import words
+from rig.tui.dialogs import Pick
+from rig.tui.link import Link
+from rig.tui.screens.base import RigScreen
+from rig.tui.screens.briefing import BriefingScreen
+from rig.tui.screens.close import CloseScreen
+from rig.tui.screens.overview import OverviewScreen
+from rig.tui.screens.preflight import PreflightScreen
+from rig.tui.screens.record import RecordScreen
+from rig.tui.screens.verdict import VerdictScreen
+
+_TAKE_PHASES = (Phase.STARTING, Phase.OPENING, Phase.RECORDING, Phase.CLOSING)
+_STEP_SCREENS: dict[str, type[RigScreen]] = {
+    "briefing": BriefingScreen,
+    "preflight": PreflightScreen,
+    "record": RecordScreen,
+    "review": VerdictScreen,
+    "collect": CloseScreen,
+    "close": CloseScreen,
+}
+
+
+class Faults(typing.Protocol):
+    def states(self) -> dict[str, bool]: ...
+
+    def switch(self, label: str, is_on: bool) -> None: ...
+
+
+class RigApp(App[None]):
+    TITLE = "multicam-rig"
+    CSS_PATH = "rig.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]
+    VERTICAL_BREAKPOINTS = [(0, "-low"), (34, "-tall")]
+    BINDINGS = [
+        Binding("ctrl+t", "toggle_dark", "Light or dark", show=False),
+        Binding("ctrl+r", "restart_daemon", show=False),
+    ]
+    snapshot: Snapshot
+    protocol: Protocol
+
+    def __init__(
+        self,
+        study: Path,
+        operator: str,
+        is_watching: bool = False,
+        restart_daemon: Callable[[], None] | None = None,
+        faults: Faults | None = None,
+    ) -> None:
+        super().__init__()
+        self.link, self.is_watching = Link(study, operator), is_watching
+        self.last_participant: str | None = None
+        self._restart_daemon, self._faults = restart_daemon, faults
+        self._is_connected = False
+        self._is_following, self._is_looking_at_devices = True, False
+        self._base: RigScreen | None = None
+        self._routing = asyncio.Lock()
+        self._scratch = tempfile.TemporaryDirectory(prefix="rig-")
+
+    @property
+    def scratch_folder(self) -> Path:
+        """Private, and gone when the app ends."""
+        return Path(self._scratch.name)
+
+    @property
+    def failures(self) -> list[str]:
+        if not self._is_connected:
+            remedy = "Press Ctrl+R to start it again." if self._restart_daemon else "Quit, and start again."
+            return [f"The daemon does not answer. Any recording goes on, and will be recovered. {remedy}"]
+        alerts = [f"{alert.device}: {alert.text}" for alert in self.snapshot.alerts if alert.level == "failure"]
+        is_on_screen = isinstance(self._base, PreflightScreen) and (self.snapshot.failure or "").startswith("Preflight")
+        return alerts + ([self.snapshot.failure] if self.snapshot.failure and not is_on_screen else [])
+
+    def on_mount(self) -> None:
+        self.run_worker(self._follow_daemon(), group="status")
+
+    def on_unmount(self) -> None:
+        self.link.close()
+        self._scratch.cleanup()
+
+    async def ask(self, name: str, /, **arguments: object) -> Any:
+        return await self.link.call(name, "", arguments)
+
+    async def command(self, name: str, at_step: str | None = None, /, **arguments: object) -> Any:
+        """For the step on screen, or for `at_step` if a dialog was opened at that one."""
+        if self.is_watching:
+            raise RefusedError("This window only watches. Open `rig tui` without --watch to take over.")
+        result = await self.link.call(name, at_step or self.snapshot.step, arguments)
+        await self._take_in(Snapshot.model_validate(await self.ask("status")))
+        return result
+
+    def run_action_steps(self, steps: Coroutine[Any, Any, None]) -> None:
+        """On the app, not the screen: a step usually ends by replacing the screen that began it."""
+
+        async def run() -> None:
+            try:
+                await steps
+            except RigError as error:
+                self.bell()
+                self.notify(str(error), severity="error", timeout=10, markup=False)
+
+        self.run_worker(run(), group="actions")
+
+    def run_query(self, screen: Screen[None], steps: Callable[[], Awaitable[None]]) -> None:
+        """The banner already says so if the daemon is gone."""
+
+        async def run() -> None:
+            with suppress(RigError, NoMatches):  # The screen may have gone meanwhile.
+                await steps()
+
+        screen.run_worker(run(), group="queries")
+
+    def tell(self, message: str) -> None:
+        self.notify(message, markup=False)
+
+    def follow_session(self) -> None:
+        self._is_following = True
+        self.run_action_steps(self._route())
+
+    def leave_session(self) -> None:
+        self._is_following = self._is_looking_at_devices = False
+        self.run_action_steps(self._route())
+
+    def look_at_devices(self, is_looking: bool) -> None:
+        self._is_looking_at_devices = is_looking
+        self.run_action_steps(self._route())
+
+    async def _follow_daemon(self) -> None:
+        async for snapshot in self.link.snapshots():
+            with suppress(RigError):
+                if snapshot and not self._is_connected:
+                    self.protocol = Protocol.model_validate(await self.ask("protocol"))
+                await self._take_in(snapshot)
+
+    async def _take_in(self, snapshot: Snapshot | None) -> None:
+        if self._base is None and snapshot is None:
+            return
+        before, failures = (self.snapshot, self.failures) if self._base else (None, [])
+        if (
+            snapshot
+            and before
+            and self._is_connected
+            and snapshot.number < before.number
+            and snapshot.run == before.run
+        ):
+            return  # Overtaken by the one that a command fetched.
+        self._is_connected, self.snapshot = snapshot is not None, snapshot or self.snapshot
+        is_cue = before and before.phase != Phase.RECORDING == self.snapshot.phase
+        if is_cue or set(self.failures) - set(failures):
+            self.bell()
+        await self._route()
+
+    def _screen_due(self) -> type[RigScreen]:
+        phase, session = self.snapshot.phase, self.snapshot.session
+        if phase in _TAKE_PHASES:
+            self._is_following, self._is_looking_at_devices = True, False
+            return RecordScreen
+        if not self._is_following or session is None or session.next_step == "consent":
+            self._is_looking_at_devices = False
+            return OverviewScreen
+        if phase in (Phase.COLLECTING, Phase.RECOVERING):
+            return VerdictScreen
+        return PreflightScreen if self._is_looking_at_devices else _STEP_SCREENS[session.next_step]
+
+    async def _route(self) -> None:
+        async with self._routing:
+            if not isinstance(self._base, due := self._screen_due()):
+                while len(self.screen_stack) > 2:  # What was asked there no longer applies.
+                    await self.screen.dismiss(None)
+                is_first, self._base = self._base is None, due()
+                await (self.push_screen if is_first else self.switch_screen)(self._base)
+            for screen in self.screen_stack:
+                if isinstance(screen, RigScreen):
+                    screen.update_all()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return self._faults is not None if action == "faults" else True
+
+    async def action_quit(self) -> None:
+        if not isinstance(self.screen, ModalScreen):
+            self.run_action_steps(self._confirm_quit())
+
+    async def _confirm_quit(self) -> None:
+        text = (
+            "The demo's simulated rig ends too."
+            if self._faults
+            else "Any recording goes on. `rig tui` comes back to this step."
+        )
+        question = Pick("Close this window?", text, {"y": "Close it"})
+        if self._base is None or (await self.push_screen_wait(question)) == "y":
+            self.exit()
+
+    def action_help(self) -> None:
+        if isinstance(screen := self.screen, RigScreen):
+            shown = (
+                active.binding for active in screen.active_bindings.values() if active.binding.show and active.enabled
+            )
+            keys = [
+                ("Enter", "The next step, as the button says"),
+                *((self.get_key_display(one), one.description) for one in shown),
+                ("Ctrl+T", "Light or dark"),
+            ]
+            table = words.columns([[words.text(key, "bold"), words.text(what)] for key, what in keys])
+            self.push_screen(Pick("Help", words.lines([words.text(screen.HELP + "\n"), table]), {}, cancel="Close"))
+
+    def action_faults(self) -> None:
+        async def choose(faults: Faults) -> None:
+            states = faults.states()
+            options = {
+                str(number): f"{'Undo: ' * is_on}{label}"
+                for number, (label, is_on) in enumerate(states.items(), start=1)
+            }
+            if key := await self.push_screen_wait(
+                Pick("Cause a fault", "Try one before or during a take, and see what the rig does.", options)
+            ):
+                label = list(states)[int(key) - 1]
+                faults.switch(label, not states[label])
+                self.tell(f"Done: {options[key]}.")
+
+        if self._faults:
+            self.run_action_steps(choose(self._faults))
+
+    def action_restart_daemon(self) -> None:
+        if self._restart_daemon and not self._is_connected:
+            self.run_action_steps(asyncio.to_thread(self._restart_daemon))

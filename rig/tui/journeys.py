@@ -1,0 +1,100 @@
+"""Ways through several dialogs that more than one screen leads into."""
+
+from typing import TYPE_CHECKING
+
+from rig.daemon.views import ParticipantView, StudyView
+from rig.study.records import Erasure
+from rig.tui.dialogs import Form, Pick
+from rig.tui.screens.consent import ConsentScreen
+from rig.tui.widgets.questions import Question
+
+if TYPE_CHECKING:
+    from rig.tui.app import RigApp
+
+_GROUP = "their group"  # No covariate can have this id.
+
+
+async def enrol(rig: "RigApp") -> None:
+    protocol = rig.protocol
+    groups = {group.id: group.label for group in protocol.groups}
+    covariates = [
+        Question(one.id, one.label, {choice: choice for choice in one.choices}) for one in protocol.covariates
+    ]
+    questions = [Question(_GROUP, "Group", groups, next(iter(groups)) if len(groups) == 1 else ""), *covariates]
+    text = "They get a pseudonym. Enter no name here. Press a number to answer; only the group is required."
+    form = Form("Enrol a participant", text, questions, "Enrol", optional=[one.id for one in protocol.covariates])
+    if answers := await rig.push_screen_wait(form):
+        participant = await rig.command("enrol", group=answers.pop(_GROUP), covariates=answers)
+        await resume(rig, participant["id"])
+
+
+async def take_consent(rig: "RigApp", participant: str) -> ParticipantView:
+    await rig.push_screen_wait(ConsentScreen(participant, (await _view(rig, participant)).consent == "outdated"))
+    return await _view(rig, participant)
+
+
+async def resume(rig: "RigApp", participant: str) -> None:
+    view, rig.last_participant = await _view(rig, participant), participant
+    if view.consent in ("not asked", "outdated"):
+        view = await take_consent(rig, participant)
+    if view.consent == "declined":
+        rig.tell(f"{participant} has declined, so nothing will be recorded.")
+    elif view.consent not in ("not asked", "outdated"):
+        await open_session(rig, participant)
+
+
+async def open_session(rig: "RigApp", participant: str) -> bool:
+    if (other := rig.snapshot.session) and other.participant != participant:
+        question = Pick(
+            f"{other.participant}'s session is still open",
+            "They can carry on another time.",
+            {"y": f"End it, and go on with {participant}"},
+        )
+        if not await rig.push_screen_wait(question):
+            return False
+        await rig.command("end-session")
+    await rig.command("start-session", participant=participant)
+    rig.follow_session()
+    return True
+
+
+async def tend_cards(rig: "RigApp") -> None:
+    study = StudyView.model_validate(await rig.ask("overview"))
+    options = {"g": f"Collect {study.clips_to_collect} clips that are only on a card"} if study.clips_to_collect else {}
+    options |= {"y": f"Clear {study.clips_to_clear} saved clips from the cards"} if study.clips_to_clear else {}
+    text = "A clip is deleted only after a second read has matched our copy. That takes as long as downloading it did."
+    if not options:
+        rig.tell("Nothing of this study is on the cards.")
+    elif answer := await rig.push_screen_wait(Pick("The cameras' cards", text * ("y" in options), options)):
+        await rig.command("collect" if answer == "g" else "clear-cards")
+
+
+async def withdraw(rig: "RigApp", view: ParticipantView) -> None:
+    participant = view.participant.id
+    options = {
+        "s": "Stop recording, and keep what there is",
+        "d": "Drop one scope of their consent…",
+        "x": "Erase everything…",
+    }
+    options = {key: label for key, label in options.items() if key != "d" or view.granted}
+    answer = await rig.push_screen_wait(Pick(f"What does {participant} ask for?", "", options))
+    if answer == "s":
+        await rig.command("withdraw", participant=participant)
+    elif answer == "d":
+        scope = Question("scope", "Scope", {scope: scope for scope in view.granted})
+        if answers := await rig.push_screen_wait(Form("Drop a scope", "", [scope], "Drop it")):
+            await rig.command("withdraw", participant=participant, scopes=[answers["scope"]])
+    elif answer == "x":
+        preview = Erasure.model_validate(await rig.ask("erase", participant=participant))
+        form = Form(
+            f"Erase {participant}? This cannot be undone",
+            preview.summary(False),
+            [Question("typed", f"Type {participant}")],
+            "Erase",
+        )
+        if answers := await rig.push_screen_wait(form):
+            await rig.command("erase", participant=participant, confirm=answers["typed"])
+
+
+async def _view(rig: "RigApp", participant: str) -> ParticipantView:
+    return ParticipantView.model_validate(await rig.ask("participant", participant=participant))

@@ -1,0 +1,1 @@
+"""One screen per step of the way through a session."""

@@ -1,0 +1,98 @@
+"""The end of a session: what was recorded, and what is still on the cards."""
+
+from functools import partial
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import VerticalScroll
+from textual.widgets import Static
+
+from rig.capture.states import DOING
+from rig.daemon.views import ParticipantView, Snapshot, StudyView
+from rig.tui import journeys, words
+from rig.tui.screens.base import action
+from rig.tui.screens.session import SessionScreen, trial_list
+
+
+class CloseScreen(SessionScreen):
+    STEP = "Close"
+    HELP = (
+        "Collect any clips that are still on cards before the participant leaves: only then is there a verdict. "
+        "Clearing reads each clip a second time, and deletes it from its card only if our copy matches."
+    )
+    BINDINGS = [Binding("c", "cards", "Cards")]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._loaded: object = None
+
+    def compose_body(self) -> ComposeResult:
+        yield Static(id="title", classes="heading")
+        yield VerticalScroll(Static(id="trials"), Static(id="summary"), classes="card")
+
+    def show(self, snapshot: Snapshot) -> None:
+        if not (session := snapshot.session):
+            return
+        if snapshot.step != self._loaded:
+            self._loaded = snapshot.step
+            self.rig.run_query(self, partial(self._load, session.participant))
+        self.put("trials", trial_list(session))
+        must_collect = session.next_step == "collect"
+        self.put(
+            "title",
+            words.text(
+                f"Ask {session.participant} to wait for the verdicts"
+                if must_collect
+                else f"{session.participant} can go"
+            ),
+        )
+        if not self.is_idle:
+            progress = ": {} of {}".format(*snapshot.cards_cleared) if snapshot.cards_cleared else ""
+            self.offer(f"The rig is {DOING[snapshot.phase]}{progress}…")
+        elif must_collect:
+            self.offer("Collect the clips", self.action_collect)
+        else:
+            self.offer("End the session", self.action_finish)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "end_session":
+            return self.is_idle and bool(self.rig.snapshot.session and self.rig.snapshot.session.next_step == "collect")
+        return self.is_idle if action == "cards" else super().check_action(action, parameters)
+
+    async def _load(self, participant: str) -> None:
+        takes = ParticipantView.model_validate(await self.rig.ask("participant", participant=participant)).takes
+        study = StudyView.model_validate(await self.rig.ask("overview"))
+        accepted = [take for take in takes if take.status == "accepted"]
+        seconds = sum(take.stop_s - take.cue_s for take in accepted if take.stop_s and take.cue_s)
+        flagged, rejected = sum(take.flagged for take in accepted), sum(take.status == "rejected" for take in takes)
+        summary = [
+            words.text(
+                f"Takes accepted: {len(accepted)}, lasting {words.clock(round(seconds))}. Flagged: {flagged}. "
+                f"Retakes: {rejected}."
+            )
+        ]
+        if study.clips_to_collect:
+            summary.append(
+                words.signed(
+                    "warning", f"Clips that are only on a card: {study.clips_to_collect}. Press c to collect them."
+                )
+            )
+        if study.clips_to_clear:
+            summary.append(
+                words.text(f"Clips saved here and still on the cards: {study.clips_to_clear}. Press c to clear them.")
+            )
+        elif not study.clips_to_collect:
+            summary.append(words.signed("ok", "Nothing of this study is on the cards."))
+        self.put("summary", words.lines(summary))
+
+    @action
+    async def action_collect(self) -> None:
+        await self.rig.command("collect")
+
+    @action
+    async def action_cards(self) -> None:
+        await journeys.tend_cards(self.rig)
+
+    @action
+    async def action_finish(self) -> None:
+        await self.rig.command("end-session")

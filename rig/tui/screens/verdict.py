@@ -1,0 +1,141 @@
+"""Downloads, and then the verdict on each view while the participant is still at the bench."""
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.widgets import Static
+
+from rig.capture.states import DOING
+from rig.daemon.views import Snapshot, TransferView
+from rig.study.manifest import Manifest, Stream
+from rig.tui import words
+from rig.tui.dialogs import reason_form
+from rig.tui.screens.base import action
+from rig.tui.screens.session import SessionScreen
+from rig.tui.widgets.gallery import Gallery
+
+
+class VerdictScreen(SessionScreen):
+    STEP = "Verdict"
+    HELP = (
+        "Pass: every frame's time is known to within the bound. Coarse: times are only rough. Fail: there are none. "
+        "If anything is wrong, retake now, while the participant is here. A rejected take is kept. Offset is when "
+        "each view began, after the start of the take."
+    )
+    BINDINGS = [
+        Binding("r", "retake", "Retake"),
+        Binding("a", "accept", "Accept"),
+        Binding("c", "collect", "Collect again"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._pictured: object = None
+
+    def compose_body(self) -> ComposeResult:
+        yield Static(id="title", classes="heading")
+        yield VerticalScroll(Static(id="views"), classes="report")
+        yield Gallery()
+
+    def on_mount(self) -> None:
+        self.repeat(self._picture_new_take, 0.15)
+
+    @property
+    def _take(self) -> Manifest | None:
+        session = self.rig.snapshot.session
+        return session.review if session and self.is_idle else None
+
+    async def _picture_new_take(self) -> None:
+        gallery = self.query_one(Gallery)
+        if (take := self._take) and gallery.size.height and (take, gallery.tile_width) != self._pictured:
+            self._pictured = take, gallery.tile_width
+            await self.fetch_pictures(take.take_id)
+
+    def show(self, snapshot: Snapshot) -> None:
+        take, gallery = self._take, self.query_one(Gallery)
+        gallery.display = take is not None
+        if take is None:
+            self.put("title", words.text(snapshot.take.title if snapshot.take else ""))
+            self.put("views", words.columns([_transfer_row(transfer) for transfer in snapshot.transfers]))
+            self.offer(f"The rig is {DOING[snapshot.phase]}…")
+            return
+        outcome = words.signed("failure", "Not all is well") if take.complaints else words.signed("ok", "All is well")
+        title = snapshot.session.review_title if snapshot.session else ""
+        self.put("title", outcome + words.text(f" · {title} · take {take.take}"))
+        header = [words.muted(label) for label in ("View", "Verdict", "Frames", "Offset", "Bound", "")]
+        table = words.columns([header, *(_stream_row(take, stream) for stream in take.streams)])
+        problems = [words.text(complaint, "bold $text-error") for complaint in take.complaints]
+        self.put("views", words.lines([*problems, table]))
+        gallery.show({stream.name: stream.name for stream in take.streams})
+        if take.is_practice:
+            self.offer("Put the practice take aside", self.action_accept)
+        elif take.complaints:
+            self.offer("Retake…", self.action_retake)
+        else:
+            self.offer("Accept the take", self.action_accept)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        take = self._take
+        if action == "collect":
+            return take is not None and any(stream.state == "pending" for stream in take.streams)
+        if action in ("accept", "retake"):
+            return take is not None and not take.is_practice and (action == "retake" or bool(take.complaints))
+        return super().check_action(action, parameters)
+
+    @action
+    async def action_accept(self) -> None:
+        if (take := self._take) is None:
+            return
+        step, reason = self.rig.snapshot.step, None
+        if take.complaints and not take.is_practice:
+            form = reason_form(
+                "Accept a take that has faults", "It stays flagged, with your reason.", "Accept all the same"
+            )
+            if not (answers := await self.app.push_screen_wait(form)):
+                return
+            step, reason = self.rig.snapshot.step, answers["reason"]
+        await self.rig.command("accept", step, take=take.take_id, reason=reason)
+
+    @action
+    async def action_retake(self) -> None:
+        if take := self._take:
+            suggestion = take.complaints[0].partition(". ")[0] if take.complaints else ""
+            form = reason_form(
+                "Retake", "This take is kept, and marked as rejected.", "Reject it and retake", suggestion
+            )
+            if answers := await self.app.push_screen_wait(form):
+                await self.rig.command("reject", take=take.take_id, reason=answers["reason"])
+
+    @action
+    async def action_collect(self) -> None:
+        await self.rig.command("collect")
+
+
+def _transfer_row(transfer: TransferView) -> list[Content]:
+    share = transfer.done_bytes / transfer.size_bytes if transfer.size_bytes else float(transfer.stage != "waiting")
+    amount = f"{transfer.done_bytes / 1e6:.0f} of {transfer.size_bytes / 1e6:.0f} MB" if transfer.size_bytes else ""
+    return [
+        words.signed(transfer.stage, transfer.name),
+        words.bar(share, 30),
+        words.text(transfer.stage),
+        words.muted(amount),
+    ]
+
+
+def _stream_row(take: Manifest, stream: Stream) -> list[Content]:
+    sync, is_saved = stream.sync, stream.state == "saved"
+    verdict = sync.verdict if is_saved else {"pending": "on card"}.get(stream.state, stream.state)
+    notes = {
+        f"overridden: {take.overrides.get(stream.name)}": stream.name in take.overrides,
+        f"{stream.drops} dropped": stream.drops,
+        f"{stream.repeats} repeated": stream.repeats,
+    }
+    return [
+        words.text(stream.name, "bold"),
+        words.signed(sync.verdict if is_saved else "failure", verdict),
+        words.text("-" if stream.frames is None else str(stream.frames)),
+        words.text("-" if sync.offset_s is None else f"{sync.offset_s - take.started_s:+.4f} s"),
+        words.text("-" if sync.error_bound_s is None else f"±{sync.error_bound_s * 1e3:.1f} ms"),
+        words.muted(", ".join(note for note, applies in notes.items() if applies)),
+    ]

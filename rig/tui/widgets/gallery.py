@@ -1,0 +1,88 @@
+"""Thumbnails in half blocks, which any terminal and any SSH link can show."""
+
+from functools import lru_cache
+from math import ceil
+
+from rich.color import Color
+from rich.segment import Segment
+from rich.style import Style
+from textual.strip import Strip
+from textual.widget import Widget
+
+from rig.daemon.views import Thumbnail
+
+_GAP = 2
+_SMALLEST_PX, _LARGEST_PX = 8, 64
+
+
+@lru_cache(maxsize=20_000)
+def _cell_style(upper: bytes, lower: bytes) -> Style:
+    return Style(color=Color.from_rgb(*upper), bgcolor=Color.from_rgb(*lower))
+
+
+class Gallery(Widget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._captions: dict[str, str] = {}
+        self._pictures: dict[str, Thumbnail] = {}
+        self._strips: list[Strip] | None = None
+
+    @property
+    def tile_width(self) -> int:
+        return self._arrangement()[1]
+
+    def show(self, captions: dict[str, str] | None = None, pictures: dict[str, Thumbnail] | None = None) -> None:
+        """Either may be left as it is."""
+        captions, pictures = captions or self._captions, self._pictures if pictures is None else pictures
+        if (captions, pictures) != (self._captions, self._pictures):
+            self._captions, self._pictures, self._strips = captions, pictures, None
+            self.refresh()
+
+    def on_resize(self) -> None:
+        self._strips = None
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._strips = None
+
+    def render_line(self, y: int) -> Strip:
+        if self._strips is None:
+            self._strips = self._draw()
+        return self._strips[y] if y < len(self._strips) else Strip.blank(self.size.width, self.rich_style)
+
+    def _arrangement(self) -> tuple[int, int]:
+        """The number of tiles per row that makes them largest, and their width."""
+        count, options = max(1, len(self._captions)), []
+        for across in range(1, count + 1):
+            by_height = (self.size.height // ceil(count / across) - 1) * 8 // 3
+            options.append((min(_LARGEST_PX, by_height, (self.size.width + _GAP) // across - _GAP), across))
+        width, across = max(options)
+        return across, max(_SMALLEST_PX, width)
+
+    def _draw(self) -> list[Strip]:
+        (across, width), names, paper = self._arrangement(), list(self._captions), self.rich_style
+        strips = []
+        for first in range(0, len(names), across):
+            tiles = [self._tile(name, width) for name in names[first : first + across]]
+            margin = Segment(" " * max(0, (self.size.width - across * (width + _GAP) + _GAP) // 2), paper)
+            for row in zip(*tiles, strict=True):
+                segments = [margin, *(segment for part in row for segment in (*part, Segment(" " * _GAP, paper)))]
+                strips.append(Strip(segments).adjust_cell_length(self.size.width, paper))
+        return strips
+
+    def _tile(self, name: str, width: int) -> list[list[Segment]]:
+        paper, height = self.rich_style, width * 3 // 8
+        rows = [[Segment(self._captions[name][:width].ljust(width), paper + Style(bold=True))]]
+        if picture := self._pictures.get(name):
+            # Dropping the lowest bits makes colours recur, which spares a slow link.
+            rgb, scale = bytes(value & 0xFC for value in picture.rgb), picture.width / width
+
+            def pixel(x: int, y: int) -> bytes:
+                at = 3 * (min(int(y * scale), picture.height - 1) * picture.width + int(x * scale))
+                return rgb[at : at + 3]
+
+            for row in range(min(height, int(picture.height / scale) // 2)):
+                rows.append([Segment("▀", _cell_style(pixel(x, 2 * row), pixel(x, 2 * row + 1))) for x in range(width)])
+        else:
+            rows.append([Segment("no picture"[:width].ljust(width), paper + Style(dim=True))])
+        return (rows + [[Segment(" " * width, paper)]] * height)[: height + 1]

@@ -1,0 +1,105 @@
+"""Forms that work with gloves: one line per question, one key per answer, and nothing chosen in advance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, VerticalScroll
+from textual.content import Content
+from textual.message import Message
+from textual.reactive import reactive
+from textual.style import Style
+from textual.widget import Widget
+from textual.widgets import Input, Label
+
+from rig.study.base import plain
+from rig.tui import words
+
+YES_NO = {"yes": "yes", "no": "no"}
+_MAX_ANSWER_CHARACTERS = 300
+
+
+@dataclass(frozen=True)
+class Question:
+    """`options` maps values to what is shown. Without any, the answer is typed."""
+
+    key: str
+    label: str
+    options: dict[str, str] = field(default_factory=dict)
+    answer: str = ""
+
+
+class Choice(Widget, can_focus=True):
+    BINDINGS = [Binding("left", "shift(-1)", show=False), Binding("right,space", "shift(1)", show=False)]
+    value = reactive("")
+
+    class Changed(Message):
+        pass
+
+    def __init__(self, question: Question) -> None:
+        super().__init__()
+        self._options = question.options
+        self.set_reactive(Choice.value, question.answer)
+        self._keys = ["y", "n"] if question.options == YES_NO else [str(number) for number in range(1, 10)]
+
+    def render(self) -> Content:
+        parts = []
+        for place, (value, label) in enumerate(self._options.items()):
+            is_chosen = value == self.value
+            # No-break spaces keep an option on one line.
+            option = f"{'●' if is_chosen else '○'} {label}".replace(" ", "\N{NO-BREAK SPACE}")
+            key = (
+                f"{self._keys[place]}\N{NO-BREAK SPACE}" if place < len(self._keys) and self._options != YES_NO else ""
+            )
+            shown = Content.assemble((key, "$text-muted"), (option, "bold $text-primary" if is_chosen else ""))
+            parts.append(shown.stylize(Style.from_meta({"option": place})))
+        return Content("   ").join(parts)
+
+    def watch_value(self) -> None:
+        self.post_message(self.Changed())
+
+    def action_shift(self, by: int) -> None:
+        values = list(self._options)
+        self.value = values[(values.index(self.value) + by) % len(values) if self.value else min(0, by)]
+
+    def on_key(self, event: events.Key) -> None:
+        if (key := (event.character or "").lower()) in self._keys[: len(self._options)]:
+            event.stop()
+            self.value = list(self._options)[self._keys.index(key)]
+            if self.screen.focus_chain[-1] is not self:
+                self.screen.focus_next()
+
+    def on_click(self, event: events.Click) -> None:
+        if (place := event.style.meta.get("option")) is not None:
+            self.value = list(self._options)[place]
+
+
+class Questions(VerticalScroll, can_focus=False, inherit_bindings=False):
+    BINDINGS = [Binding("up", "app.focus_previous", show=False), Binding("down", "app.focus_next", show=False)]
+
+    def __init__(self, questions: Sequence[Question]) -> None:
+        super().__init__()
+        self._questions = questions
+        self._fields: dict[str, Choice | Input] = {
+            question.key: Choice(question)
+            if question.options
+            else Input(question.answer, compact=True, max_length=_MAX_ANSWER_CHARACTERS)
+            for question in questions
+        }
+
+    def compose(self) -> ComposeResult:
+        width = min(36, max(len(question.label) for question in self._questions)) + 2
+        for question in self._questions:
+            label = Label(words.text(question.label))
+            label.styles.width = width
+            yield Horizontal(label, self._fields[question.key], classes="question")
+
+    @property
+    def answers(self) -> dict[str, str]:
+        """Only those that were given."""
+        return {key: answer for key, field in self._fields.items() if (answer := plain(field.value))}
+
+    def focus_question(self, key: str) -> None:
+        self._fields[key].focus()
