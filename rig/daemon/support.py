@@ -9,6 +9,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from rig.capture.station import Station
 from rig.daemon.client import Client, login_name
 from rig.daemon.server import owning_devices
 from rig.devices.box.driver import TriggerBox
+from rig.devices.camera.finder import open_session
+from rig.devices.camera.usb_transport import UsbTransport, canon_devices
 from rig.devices.config import RigConfig, find_rig_file, read_rig
 from rig.errors import InputError, NoDaemonError, RigError
 from rig.study.home import log_file
@@ -32,6 +35,7 @@ def examine(root: Path | None, rig_file: Path | None) -> list[Check]:
         return checks + [
             _check(one["name"], "link", one["level"], f"{one['state']}. {one['detail']}") for one in devices
         ]
+    checks += _cameras_on_usb()
     try:
         path = find_rig_file(rig_file, root)
         config = read_rig(path)
@@ -89,6 +93,18 @@ def _host_checks() -> Iterator[Check]:
     if len(opencvs) > 1:
         remedy = f"They overwrite each other. Uninstall {' and '.join(opencvs)}, then install opencv-python-headless."
         yield _check(HOST, "OpenCV", "failure", f"{len(opencvs)} OpenCV packages are installed. {remedy}")
+
+
+def _cameras_on_usb() -> Iterator[Check]:
+    """Their serials are what the rig file needs."""
+    with suppress(RigError):  # A computer without USB can still run a simulated or networked rig.
+        for device in canon_devices():
+            try:
+                session, info = open_session(partial(UsbTransport.open, device), may_reset=False)
+                session.transport.close()
+                yield _check("USB", "camera", "ok", f"{info.model}, serial {info.serial}")
+            except RigError as error:
+                yield _check("USB", "camera", "warning", f"A Canon device is there, but {error}.")
 
 
 async def _device_checks(config: RigConfig) -> list[Check]:

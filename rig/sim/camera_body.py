@@ -59,7 +59,7 @@ class CameraBody:
         self.card = world.folder / "cards" / traits.name
         self.blinks = 0
         self._random = np.random.default_rng(int(traits.serial[:8], 16))
-        self._renderers: dict[bool, Renderer] = {}
+        self._renderer = Renderer(traits.view, int(traits.serial[:8], 16))
         self._filming: threading.Thread | None = None
         self._stop_s = np.inf
         self.power_on()
@@ -154,15 +154,6 @@ class CameraBody:
         groups = np.dstack([chroma[..., 1], luma[..., 0], chroma[..., 0], luma[..., 1:]])
         header = struct.pack("<8i", 2, 2, 0, 0, 0, 32, 68, 0) + struct.pack("<9i", 0, 104, 720, 720, 240, 0, 0, 0, 0)
         return header + struct.pack("<9i", 1, 0, 720, 720, 240, 0, 0, 0, 0) + groups.tobytes()
-
-    @property
-    def _renderer(self) -> Renderer:
-        is_bumped = self.has_fault("bumped")
-        if is_bumped not in self._renderers:
-            self._renderers[is_bumped] = Renderer(
-                self.traits.view.turned(0.5 * is_bumped), int(self.traits.serial[:8], 16)
-            )
-        return self._renderers[is_bumped]
 
     def _writer(self, path: Path) -> VideoWriter:
         traits = self.traits

@@ -25,7 +25,6 @@ CAMERA_FAULTS = {
     "no-chdk": "CHDK did not boot",
     "black-screen": "photo software listed the card, which blocks record mode",
     "script-ends": "the running script is aborted",
-    "bumped": "the camera is turned by half a degree",
 }
 ENDOSCOPE_FAULTS = {
     "covered": "a hand hides the LED",

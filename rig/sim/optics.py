@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from rig.arrays import Floats
@@ -29,9 +28,6 @@ class View:
         matrix = np.array([[focal_px, 0, (size[0] - 1) / 2], [0, focal_px, (size[1] - 1) / 2], [0, 0, 1]])
         rotation = np.array([right, np.cross(forward, right), forward])
         return cls(size, matrix, np.array([k1, k1 * k1, 0, 0, 0]), rotation, position_mm)
-
-    def turned(self, degrees: float) -> "View":
-        return replace(self, rotation=cv2.Rodrigues(np.radians([0, degrees, 0]))[0] @ self.rotation)
 
     def project(self, points_mm: Floats) -> tuple[Floats, Floats]:
         """Pixels, and how many pixels a millimetre covers at each point."""

@@ -52,6 +52,9 @@ class RigApp(App[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]
     VERTICAL_BREAKPOINTS = [(0, "-low"), (34, "-tall")]
     BINDINGS = [
+        Binding("f", "faults", "Faults"),
+        Binding("question_mark", "help", "Help"),
+        Binding("q", "quit", "Quit"),
         Binding("ctrl+t", "toggle_dark", "Light or dark", show=False),
         Binding("ctrl+r", "restart_daemon", show=False),
     ]
@@ -165,7 +168,11 @@ class RigApp(App[None]):
             return  # Overtaken by the one that a command fetched.
         self._is_connected, self.snapshot = snapshot is not None, snapshot or self.snapshot
         is_cue = before and before.phase != Phase.RECORDING == self.snapshot.phase
-        if is_cue or set(self.failures) - set(failures):
+        if (
+            is_cue
+            or set(self.failures) - set(failures)
+            or len(self.snapshot.alerts) > len(before.alerts if before else [])
+        ):
             self.bell()
         await self._route()
 

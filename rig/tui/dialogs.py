@@ -56,7 +56,7 @@ class Pick(ModalScreen[str | None]):
 
 class Form(ModalScreen[dict[str, str] | None]):
     AUTO_FOCUS = "Choice, Input"
-    BINDINGS = [Binding("escape", "dismiss(None)"), Binding("enter", "submit", priority=True)]
+    BINDINGS = [Binding("escape", "dismiss(None)"), Binding("enter", "submit")]
 
     def __init__(
         self, title: str, text: str, questions: Sequence[Question], action: str, optional: Collection[str] = ()
@@ -76,6 +76,9 @@ class Form(ModalScreen[dict[str, str] | None]):
             yield Horizontal(
                 KeyButton("Enter", self._action, is_main=True), KeyButton("Esc", "Cancel"), classes="buttons"
             )
+
+    def on_input_submitted(self) -> None:
+        self.action_submit()
 
     def action_submit(self) -> None:
         answers = self._questions.answers

@@ -12,7 +12,7 @@ _LOOKS = {
     "warning": ("!", "$text-warning"),
     "failure": ("✗", "$text-error"),
     "current": ("▶", "$text-primary"),
-    "idle": ("·", "$text-muted"),
+    "idle": ("·", "$foreground 65%"),
 }
 _LEVELS = {
     **dict.fromkeys(("pass", "accepted", "unchecked", "done", "given", "waived"), "ok"),
@@ -33,7 +33,7 @@ def _printable(line: str) -> str:
 
 
 def muted(words: str) -> Content:
-    return text(words, "$text-muted")
+    return text(words, "$foreground 65%")
 
 
 def signed(state: str, words: str) -> Content:
@@ -64,7 +64,7 @@ def columns(rows: Sequence[Sequence[Content]]) -> Content:
 
 def bar(share: float, width: int) -> Content:
     filled = round(max(0.0, min(1.0, share)) * width)
-    return Content.assemble(("█" * filled, "$primary"), ("░" * (width - filled), "$foreground 25%"))
+    return Content.assemble(("━" * filled, "bold $primary"), ("─" * (width - filled), "$foreground 30%"))
 
 
 def clock(seconds: int) -> str:

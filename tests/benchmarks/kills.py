@@ -1,11 +1,7 @@
 """SIGKILL of daemon, recorder or TUI at random moments: python -m tests.benchmarks.kills"""
 
 import argparse
-import os
-import pty
 import random
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -20,7 +16,7 @@ from rig.errors import RigError
 from rig.study.disk import sha256_of
 from rig.study.manifest import Manifest
 from rig.study.verify import verify
-from tests.support.running import running_rig
+from tests.support.running import running_rig, start_tui
 
 
 class Operator(threading.Thread):
@@ -51,23 +47,6 @@ class Operator(threading.Thread):
         self.told["videos"] |= {take.folder / one.file: one.sha256 for one in take.streams if one.file}
         decided = client.call_when_free("reject" if take.complaints else "accept", reason="As the verdict says.")
         self.told["decisions"][take.take_id] = decided["status"]
-
-
-def start_tui(study):
-    terminal, device = pty.openpty()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "rig", "tui", "--study", study], stdin=device, stdout=device, stderr=device
-    )
-    os.close(device)
-
-    def drain():
-        with suppress(OSError):
-            while os.read(terminal, 65536):
-                pass
-        os.close(terminal)
-
-    threading.Thread(target=drain).start()
-    return process
 
 
 def kill_recorder(rig, operator):

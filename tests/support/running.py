@@ -6,8 +6,10 @@ import os
 import signal
 import subprocess
 import sys
+import termios
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -158,3 +160,21 @@ def running_rig(folder, *simulator_options, protocol="open-surgery", edit=None, 
 
 def stream_of(take, name):
     return next(stream for stream in take.streams if stream.name == name)
+
+
+def start_tui(study):
+    terminal, device = os.openpty()
+    termios.tcsetwinsize(device, (50, 160))
+    process = subprocess.Popen(
+        [sys.executable, "-m", "rig", "tui", "--study", study], stdin=device, stdout=device, stderr=device
+    )
+    os.close(device)
+
+    def drain():
+        with suppress(OSError):
+            while os.read(terminal, 65536):
+                pass
+        os.close(terminal)
+
+    threading.Thread(target=drain).start()
+    return process

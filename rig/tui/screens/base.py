@@ -7,14 +7,15 @@ from contextlib import suppress
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, ParamSpec, TypeVar, cast
 
+from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.screen import Screen
-from textual.widgets import Button, Footer, Static
+from textual.widgets import Button, DataTable, Footer, Input, Static
 
-from rig.daemon.views import Snapshot
+from rig.daemon.views import DeviceView, Snapshot
 from rig.errors import RigError
 from rig.tui import words
 from rig.tui.dialogs import KeyButton
@@ -46,12 +47,7 @@ def action(
 class RigScreen(Screen[None]):
     STEP: ClassVar[str] = ""
     HELP: ClassVar[str] = ""
-    BINDINGS = [
-        Binding("enter", "next", show=False, priority=True),
-        Binding("question_mark", "app.help", "Help"),
-        Binding("f", "app.faults", "Faults"),
-        Binding("q", "app.quit", "Quit"),
-    ]
+    BINDINGS = [Binding("enter", "next", show=False)]
 
     def __init__(self) -> None:
         super().__init__()
@@ -88,6 +84,7 @@ class RigScreen(Screen[None]):
         self._is_ready = False
 
     def on_resize(self) -> None:
+        self.query_one(Footer).compact = self.size.width < 110
         self.update_all()
 
     def update_all(self) -> None:
@@ -109,11 +106,7 @@ class RigScreen(Screen[None]):
         self.put("trail", self._trail())
         self.put("failure", words.lines(words.text(f"✗ {failure}") for failure in self.rig.failures))
         self.query_one("#failure").display = bool(self.rig.failures)
-        labels = (
-            (one.level, one.name if one.state in ("ready", "idle", "recording") else f"{one.name} {one.state}")
-            for one in snapshot.devices
-        )
-        self.put("devices", Content("  ").join(words.signed(*label) for label in labels))
+        self.put("devices", Content("  ").join(map(_badge, snapshot.devices)))
         self.show(snapshot)
 
     def put(self, widget_id: str, content: Content) -> None:
@@ -138,7 +131,10 @@ class RigScreen(Screen[None]):
         if self._next and not is_bounce:
             self._next()
 
-    def on_button_pressed(self) -> None:
+    @on(Button.Pressed)
+    @on(DataTable.RowSelected)
+    @on(Input.Submitted)
+    def _take_next_step(self) -> None:
         self.action_next()
 
     async def fetch_pictures(self, take_id: str | None = None) -> None:
@@ -165,3 +161,9 @@ class RigScreen(Screen[None]):
             return words.text(f"{self.STEP} · step {STEPS.index(self.STEP) + 1} of {len(STEPS)}", "bold")
         steps = (words.text(f" {step} ", "bold reverse") if step == self.STEP else words.muted(step) for step in STEPS)
         return words.muted(" → ").join(steps)
+
+
+def _badge(device: DeviceView) -> Content:
+    """An idle device has not been looked at lately, so it gets no tick."""
+    label = device.name if device.state in ("ready", "idle", "recording") else f"{device.name} {device.state}"
+    return words.signed("idle" if device.state in ("idle", "connecting") else device.level, label)

@@ -116,9 +116,6 @@ class OverviewScreen(RigScreen):
     def on_data_table_row_highlighted(self) -> None:
         self.update_all()
 
-    def on_data_table_row_selected(self) -> None:
-        self.action_next()
-
     def action_search(self) -> None:
         self.query_one(Input).focus()
 

@@ -12,7 +12,7 @@ from rig.tui.screens.base import RigScreen, action
 
 class SessionScreen(RigScreen):
     AUTO_FOCUS = ""
-    BINDINGS = [Binding("e", "end_session", "End session"), Binding("escape", "overview", "Study")]
+    BINDINGS = [Binding("e", "end_session", "End"), Binding("escape", "overview", "Study")]
 
     @property
     def is_idle(self) -> bool:

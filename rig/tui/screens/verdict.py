@@ -26,7 +26,7 @@ class VerdictScreen(SessionScreen):
     BINDINGS = [
         Binding("r", "retake", "Retake"),
         Binding("a", "accept", "Accept"),
-        Binding("c", "collect", "Collect again"),
+        Binding("c", "collect", "Collect"),
     ]
 
     def __init__(self) -> None:

@@ -56,7 +56,8 @@ class Gallery(Widget):
         for across in range(1, count + 1):
             by_height = (self.size.height // ceil(count / across) - 1) * 8 // 3
             options.append((min(_LARGEST_PX, by_height, (self.size.width + _GAP) // across - _GAP), across))
-        width, across = max(options)
+        # Even rows look better than slightly larger tiles.
+        width, across = max(options, key=lambda option: (option[0] * (1.0 if count % option[1] else 1.15), option[1]))
         return across, max(_SMALLEST_PX, width)
 
     def _draw(self) -> list[Strip]:

@@ -8,6 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
+from textual.geometry import Size
 from textual.message import Message
 from textual.reactive import reactive
 from textual.style import Style
@@ -45,17 +46,22 @@ class Choice(Widget, can_focus=True):
         self._keys = ["y", "n"] if question.options == YES_NO else [str(number) for number in range(1, 10)]
 
     def render(self) -> Content:
-        parts = []
+        return words.lines(self._lines(self.size.width))
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._lines(width))
+
+    def _lines(self, width: int) -> list[Content]:
+        """An option is never split over two."""
+        lines = [Content()]
         for place, (value, label) in enumerate(self._options.items()):
-            is_chosen = value == self.value
-            # No-break spaces keep an option on one line.
-            option = f"{'●' if is_chosen else '○'} {label}".replace(" ", "\N{NO-BREAK SPACE}")
-            key = (
-                f"{self._keys[place]}\N{NO-BREAK SPACE}" if place < len(self._keys) and self._options != YES_NO else ""
-            )
-            shown = Content.assemble((key, "$text-muted"), (option, "bold $text-primary" if is_chosen else ""))
-            parts.append(shown.stylize(Style.from_meta({"option": place})))
-        return Content("   ").join(parts)
+            key = f"{self._keys[place]} " if place < len(self._keys) and self._options != YES_NO else ""
+            option = words.text(f"● {label}", "bold $text-primary") if value == self.value else words.text(f"○ {label}")
+            shown = (words.muted(key) + option).stylize(Style.from_meta({"option": place}))
+            if lines[-1] and lines[-1].cell_length + shown.cell_length > width:
+                lines.append(Content())
+            lines[-1] += shown + "   "
+        return [line.rstrip() for line in lines]
 
     def watch_value(self) -> None:
         self.post_message(self.Changed())
@@ -64,12 +70,10 @@ class Choice(Widget, can_focus=True):
         values = list(self._options)
         self.value = values[(values.index(self.value) + by) % len(values) if self.value else min(0, by)]
 
-    def on_key(self, event: events.Key) -> None:
-        if (key := (event.character or "").lower()) in self._keys[: len(self._options)]:
-            event.stop()
+    def answer_with(self, key: str) -> bool:
+        if is_an_answer := key in self._keys[: len(self._options)]:
             self.value = list(self._options)[self._keys.index(key)]
-            if self.screen.focus_chain[-1] is not self:
-                self.screen.focus_next()
+        return is_an_answer
 
     def on_click(self, event: events.Click) -> None:
         if (place := event.style.meta.get("option")) is not None:
@@ -100,6 +104,13 @@ class Questions(VerticalScroll, can_focus=False, inherit_bindings=False):
     def answers(self) -> dict[str, str]:
         """Only those that were given."""
         return {key: answer for key, field in self._fields.items() if (answer := plain(field.value))}
+
+    def on_key(self, event: events.Key) -> None:
+        """Here, not in each choice: keys that come in a burst are all addressed to the one that had focus first."""
+        focused, fields = self.screen.focused, list(self._fields.values())
+        if isinstance(focused, Choice) and focused.answer_with((event.character or "").lower()):
+            event.stop()
+            self.screen.set_focus(fields[min(fields.index(focused) + 1, len(fields) - 1)])
 
     def focus_question(self, key: str) -> None:
         self._fields[key].focus()

@@ -1,0 +1,238 @@
+"""Whole journeys with Textual's pilot, against the real daemon and simulator.
+
+The main screens are compared with tests/tui/screens/. To accept a change: RIG_UPDATE_SCREENS=1 pytest tests/tui
+"""
+
+import asyncio
+import os
+import re
+import time
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+from textual import events
+
+from rig.sim.faults import FaultSwitches
+from rig.study.verify import verify
+from rig.tui.app import RigApp
+from rig.tui.screens.base import BOUNCE_S
+from tests.support.running import read_rows, running_rig
+
+HOSTILE = "[/dev/tty] [b]é漢 $x \x1b[31m\x07=1"
+TAMED = "[/dev/tty] [b]é漢 $x [31m=1"
+EDITS = {
+    "repetitions = 3": "repetitions = 1",
+    'label = "Suturing"': 'label = "Suturing [/x]"',
+    'choices = ["under 1", "1-4", "5-9", "10 or more"]': "",
+}
+
+
+@pytest.fixture(scope="module")
+def rig(tmp_path_factory):
+    with running_rig(tmp_path_factory.mktemp("tui"), "--cameras", 2, edit=EDITS) as rig:
+        yield rig
+        assert verify(rig.study).problems == []
+
+
+class Operator:
+    def __init__(self, pilot):
+        self.pilot, self.app, self.press = pilot, pilot.app, pilot.press
+
+    @property
+    def screen(self):
+        return "\n".join(strip.text.rstrip() for strip in self.app.screen._compositor.render_strips())
+
+    async def sees(self, *texts):
+        give_up_s = time.monotonic() + 40
+        while not all(text in self.screen for text in texts):
+            assert time.monotonic() < give_up_s, f"{texts} never showed on:\n{self.screen}"
+            await asyncio.sleep(0.05)
+
+    async def does(self, next_step):
+        await self.sees(f"Enter  {next_step}")
+        await asyncio.sleep(BOUNCE_S)
+        await self.press("enter")
+
+    async def opens(self, key, dialog):
+        await self.press(key)
+        await self.sees(dialog)
+
+    async def types(self, text):
+        self.app.focused.post_message(events.Paste(text))
+        await self.pilot.pause()
+
+    async def matches(self, name):
+        """Measurements and pictures differ from run to run, so they are masked."""
+        await asyncio.sleep(0.3)
+        masked = re.sub(r"\d", "9", re.sub(r"disk \d+ \w+", "disk", self.screen))
+        masked = "\n".join(line for line in masked.split("\n") if not re.search("[▀▄█]", line) and line) + "\n"
+        path = Path(__file__).with_name("screens") / f"{name}.txt"
+        if os.environ.get("RIG_UPDATE_SCREENS"):
+            path.write_text(masked, encoding="utf-8")
+        assert masked == path.read_text(encoding="utf-8")
+
+
+@asynccontextmanager
+async def tui(rig, size=(80, 24), **options):
+    async with RigApp(rig.study, "tester", **options).run_test(size=size, notifications=True) as pilot:
+        yield Operator(pilot)
+
+
+def journey(test):
+    def run(rig):
+        asyncio.run(test(rig))
+
+    return run
+
+
+@journey
+async def test_a_trainee_from_enrolment_to_a_closed_session_with_a_retake(rig):
+    async with tui(rig, faults=FaultSwitches(rig.simulator_folder)) as operator:
+        await operator.sees("Nothing needs attention", "✓ C1", "✓ C2", "✓ box")
+        await operator.matches("overview")
+        await operator.does("Enrol")
+        await operator.opens("enter", "Still needed: Group")
+        await operator.press("2", "1")
+        await operator.types(HOSTILE)
+        await operator.opens("enter", "Consent of P001")
+        await operator.matches("consent")
+        await operator.press("enter")
+        for key in "ynynnnnn":  # In one burst, as over a slow link.
+            operator.app.post_message(events.Key(key, key))
+        await operator.does("Save their consent")
+        await operator.sees("Brief the participant")
+        await operator.matches("briefing")
+        await operator.opens("v", "The video is not there")
+        operator.app.clear_notifications()
+        await operator.does("Step 1 is done")
+        await operator.does("Step 2 is done")
+        await operator.sees("I see no face", "▀")
+        await operator.matches("preflight")
+        await operator.does("I see no face")
+        await operator.does("Start the take")
+        await operator.sees("RECORDING")
+
+        await operator.press(
+            "enter", "enter", "escape", "q", "q", "escape", "space", "y", "e", "k", "ctrl+q", "enter", "escape"
+        )
+        await operator.opens("n", "timed from when")
+        await operator.types(HOSTILE)
+        await operator.opens("enter", "marks: 1")
+        assert rig.client.status()["phase"] == "recording"
+        await operator.opens("f", "Cover the LED")
+        await operator.press("1")
+
+    async with (
+        tui(rig, faults=FaultSwitches(rig.simulator_folder)) as operator,
+        tui(rig, (160, 50), is_watching=True) as watcher,
+    ):
+        await watcher.sees("RECORDING", "WATCHING")
+        await watcher.opens("m", "only watches")
+        await operator.does("Stop the take")
+        await operator.sees("Keep recording")
+        await operator.press("y")
+        await operator.sees("C2: Closing burst hidden", "▀")
+        await operator.matches("verdict")
+        await watcher.sees("Not all is well")
+        rig.mend_all()
+        await operator.does("Retake")
+        await operator.sees("Reject it")
+        await operator.press("enter")
+        await operator.does("Start the take")
+        await operator.sees("take 2", "RECORDING")
+        await operator.does("Stop the take")
+        await operator.sees("Keep recording")
+        await operator.pilot.click(operator.app.screen.query("Button")[1])
+        await operator.sees("Suturing [/x], repetition 1 of 1", "waiting to be collected")
+        await operator.matches("ready")
+        await operator.opens("k", "Skip this trial")
+        await operator.types(HOSTILE)
+        await operator.press("enter")
+        await operator.does("Collect the clips")
+        await operator.does("Accept the take")
+        await operator.sees("P001 can go", "still on the cards: 4")
+        await operator.matches("close")
+        await operator.opens("c", "Clear 4 saved clips")
+        await operator.opens("y", "Nothing of this study is on the cards")
+        await operator.does("End the session")
+        await operator.sees("1 of 32 finished")
+
+    view = rig.call("participant", participant="P001")
+    assert (view["granted"], view["participant"]["covariates"]["experience"]) == (["record", "training"], TAMED)
+    assert [(take["status"], take["unconfirmed_steps"]) for take in view["takes"]] == [
+        ("rejected", []),
+        ("accepted", []),
+    ]
+    first = rig.take(view["takes"][0]["take_id"])
+    assert [row["note"] for row in read_rows(rig.study / first.folder / "events.csv") if row["event"] == "mark"] == [
+        TAMED
+    ]
+
+
+@journey
+async def test_an_expert_with_an_override_a_practice_take_a_move_and_an_erasure(rig):
+    other = rig.seat()
+    participant = rig.seat()
+    rig.fault("C1", "unplugged")
+    async with tui(rig, (160, 50)) as operator:
+        await operator.sees("once C1 is fixed", "Check its cable")
+        await operator.opens("x", "Override C1")
+        await operator.types(HOSTILE)
+        await operator.opens("enter", f"Overridden: {TAMED}")
+        await operator.does("I see no face")
+        await operator.sees("Start the take")
+        await operator.opens("p", "stays out of the data set")
+        await operator.opens("y", "RECORDING")
+        await operator.does("Stop the take")
+        await operator.sees("Keep recording")
+        await operator.press("y")
+        await operator.does("Put the practice take aside")
+        await operator.sees("Incision, repetition 1 of 1", "Start the take")
+        await operator.opens("e", "End this session?")
+        await operator.opens("y", "Enrol a new participant")
+        rig.mend_all()
+
+        await operator.opens("o", "Who is operating?")
+        await operator.types(HOSTILE)
+        await operator.opens("enter", TAMED)
+        await operator.press("slash")
+        await operator.types(HOSTILE)
+        await operator.press("ctrl+u", *participant.lower(), "down")
+        await operator.opens("d", "practice")
+        await operator.opens("m", "Move this take")
+        await operator.types(other)
+        await operator.press("tab", "2")
+        await operator.types(HOSTILE)
+        await operator.opens("enter", f"It is now sub-{other}")
+        await operator.opens("escape", "Carry on")
+        await operator.press("slash", *other, "down")
+        await operator.opens("d", "incomplete")
+        await operator.opens("a", "Accept take 1 of suturing 1")
+        await operator.types(HOSTILE)
+        await operator.opens("enter", "accepted, flagged")
+        await operator.opens("question_mark", "only erasure")
+        await operator.opens("escape", "Back to the study")
+        for typed, outcome in ((HOSTILE, "Nothing was erased"), (other, "Deleted from cards: 1")):
+            await operator.opens("w", "Erase everything")
+            await operator.opens("x", "cannot be undone")
+            await operator.types(typed)
+            await operator.opens("enter", outcome)
+
+
+@journey
+async def test_declining_takes_two_keys_and_a_lost_daemon_is_announced(rig):
+    async with tui(rig, restart_daemon=rig.start_daemon) as operator:
+        await operator.sees("Enrol a new participant")
+        await operator.opens("n", "They get a pseudonym")
+        await operator.press("1")
+        await operator.opens("enter", "Consent of")
+        await operator.press("n")
+        await operator.does("Save: they decline")
+        await operator.sees("has declined")
+        rig.kill_daemon()
+        await operator.sees("The daemon does not answer")
+        await operator.press("ctrl+r")
+        while "does not answer" in operator.screen:
+            await asyncio.sleep(0.1)
+        await operator.sees("declined")
