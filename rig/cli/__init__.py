@@ -1,5 +1,6 @@
 """The `rig` command. It holds no rule of its own, and each command imports only what it needs."""
 
+import gc
 import os
 import sys
 
@@ -15,3 +16,5 @@ def main() -> None:
     except RigError as error:
         print(error, file=sys.stderr)
         sys.exit(error.exit_status)
+    finally:
+        gc.freeze()  # Collecting every library's objects on the way out takes longer than some commands.

@@ -47,11 +47,13 @@ def from_changes(card: FrameClock, changes: Floats) -> Iterator[Cadence]:
     pace, novelty = _pace(changes), changes.mean(axis=1)
     around = _neighbours(novelty, 3)
     liveliest = np.minimum(around[:, :3].max(axis=1), around[:, 3:].max(axis=1))
+    # Hands slow down and speed up too, but not within a single frame.
+    is_abrupt = (_neighbours(pace, 1) > 0.7).all(axis=1)
     guesses = [
         _filled_in(novelty == 0, novelty),
-        _filled_in(pace < 0.3, novelty),
+        _filled_in(is_abrupt & (pace < 0.3), novelty),
         novelty < 0.15 * liveliest,  # Where most frames are repeats, there is no usual pace.
-        _skips(pace),
+        _skips(np.flatnonzero(is_abrupt & (pace > 1.65)), len(pace)),
         np.zeros(len(pace), int),
     ]
     tried: list[Ints] = []
@@ -120,18 +122,17 @@ def _filled_in(evident: Flags, novelty: Floats) -> Flags:
     return filled
 
 
-def _skips(pace: Floats) -> Ints:
-    """Frames with twice their neighbours' motion, if exactly one evenly spaced set of them spans the clip."""
-    jumps = np.flatnonzero(pace > 1.65)
+def _skips(jumps: Ints, frame_count: int) -> Ints:
+    """Of the frames with twice their neighbours' motion, the one evenly spaced set that spans the clip, if any."""
     shortest, longest = _SLIP_FRAMES
     series = []
     for first in jumps[jumps < longest]:
         seconds = jumps[(jumps >= first + shortest) & (jumps <= first + longest)]
-        series += [_series(jumps, int(first), second, len(pace)) for second in seconds if second - first > first]
+        series += [_series(jumps, int(first), second, frame_count) for second in seconds if second - first > first]
     series = [one for one in series if one]
     if not series:
-        series = [[int(first)] for first in jumps if max(first, len(pace) - first) < longest]
-    slips = np.zeros(len(pace), int)
+        series = [[int(first)] for first in jumps if max(first, frame_count - first) < longest]
+    slips = np.zeros(frame_count, int)
     if len(series) == 1:
         slips[series[0]] = -1
     return slips

@@ -1,6 +1,5 @@
 """Synchronising the clips of one take."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +16,8 @@ from rig.sync.unlogged import align_to_first, watch_clip
 from rig.sync.verdict import ClipSync, Verdict, judge, passed_rates, worst
 
 MAX_CLIPS = 64
-# Each worker holds a stretch of film, so their number bounds memory.
-MAX_WORKERS = min(3, os.cpu_count() or 1)
+# Each worker holds a stretch of film, so their number bounds memory. Three also share two cores evenly.
+_WORKERS = 3
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ def sync_clips(
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)  # The clips already share out the cores.
     try:
-        with ThreadPoolExecutor(MAX_WORKERS) as pool:
+        with ThreadPoolExecutor(_WORKERS) as pool:
             if log is None:
                 evidence = align_to_first(list(pool.map(watch_clip, paths)))
             else:

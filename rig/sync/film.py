@@ -33,6 +33,14 @@ class Film:
         return activity(self.planes[0])
 
     @cached_property
+    def ambient(self) -> Floats:
+        """How much brighter than usual most of each picture is: flicker, and changes of gain."""
+        luma = self.planes[0]
+        sample = luma[:, :: -(-luma.shape[1] // 15), :: -(-luma.shape[2] // 20)].reshape(len(luma), -1)
+        excess = np.sort(sample - sample.mean(axis=0, dtype=np.float32), axis=1)
+        return np.asarray(excess[:, excess.shape[1] // 4 : -excess.shape[1] // 4].mean(axis=1))
+
+    @cached_property
     def pooled(self) -> "Film":
         """Larger cells, for a light that is wide and faint or does not keep still."""
         rows, columns = (max(1, side // 4) for side in self.planes[1].shape[1:])

@@ -103,10 +103,10 @@ def fit_burst(trace: Trace, log: FlashLog, period_s: float, frame_error_s: float
 def refine_together(fits: list[Fit], log: FlashLog, frame_error_s: float, drift: float) -> list[Fit]:
     """Lets bursts that agree on exposure and response share them, which matters when few edges were caught."""
     fits = [_with_drift(fit, drift) for fit in fits]
-    exposure_span_s = common_span([fit.exposure_span_s for fit in fits])
-    bend_span = common_span([fit.bend_span for fit in fits])
+    exposure_span_s = _common_span([fit.exposure_span_s for fit in fits])
+    bend_span = _common_span([fit.bend_span for fit in fits])
     shape = (28, 12, 8)
-    if exposure_span_s is None or bend_span is None:
+    if exposure_span_s is None or bend_span is None or shutter_changed(fits):
         return [_zoom([fit], log, frame_error_s, shape)[0] for fit in fits]
     shared = [replace(fit, exposure_span_s=exposure_span_s, bend_span=bend_span) for fit in fits]
     shared = _zoom(shared, log, frame_error_s, shape)
@@ -131,7 +131,13 @@ def drift_within(fits: list[Fit], log: FlashLog) -> tuple[float, float]:
     return (pull / information, information**-0.5) if information else (0.0, np.inf)
 
 
-def common_span(spans: list[Span]) -> Span | None:
+def shutter_changed(fits: list[Fit]) -> bool:
+    """Spans reach nearly five standard deviations. This asks for about three."""
+    likely = [[fit.exposure_s + 0.6 * (end_s - fit.exposure_s) for end_s in fit.exposure_span_s] for fit in fits]
+    return max(shortest_s for shortest_s, _ in likely) > min(longest_s for _, longest_s in likely)
+
+
+def _common_span(spans: list[Span]) -> Span | None:
     low, high = max(span[0] for span in spans), min(span[1] for span in spans)
     return (low, high) if low < high else None
 

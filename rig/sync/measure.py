@@ -12,7 +12,7 @@ from rig.media.clip import Clip
 from rig.sync import cadence
 from rig.sync.evidence import ASSUMED_DRIFT, Anchor, Doubt, Evidence, Glimpse, count_of_frames, steps_between
 from rig.sync.film import FilmReader
-from rig.sync.fit import Fit, common_span, drift_within, refine_together, response
+from rig.sync.fit import Fit, drift_within, refine_together, response, shutter_changed
 from rig.sync.flashes import Edges, FlashLog
 from rig.sync.frame_clock import FrameClock, clocks_of
 from rig.sync.survey import Sighting, Survey
@@ -107,7 +107,7 @@ class _Reading:
         if not self.fits:
             return []
         exposures_s = np.array([fit.exposure_s for fit in self.fits])
-        shutter_changed = common_span([fit.exposure_span_s for fit in self.fits]) is None
+        has_two_shutters = shutter_changed(self.fits)
         rows_px = [sighting.position_px[1] for sighting in self.sightings]
         # A rolling shutter reads an LED that has moved up or down at another moment of the frame.
         readout_s = self.clock.period_s * max(0.0, np.ptp(rows_px) / self._clip.height - 0.02)
@@ -117,7 +117,7 @@ class _Reading:
         for fit in self.fits:
             shift_s = (fit.exposure_s - exposures_s.mean()) / 2
             error_s = fit.lag_error_s + moved_s + self.error_s
-            if shutter_changed:
+            if has_two_shutters:
                 error_s += max(np.ptp(other.exposure_span_s) for other in self.fits) / 4
             else:
                 error_s, shift_s = error_s + abs(shift_s), 0.0

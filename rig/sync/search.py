@@ -22,6 +22,7 @@ class Patch:
     frames: range
     cells: Floats
     luma_cells: int
+    ambient: Floats
     position_px: tuple[float, float]
 
 
@@ -100,4 +101,6 @@ def patch_around(film: Film, row: int, column: int) -> Patch:
         bottom, right = ((middle + PATCH_RADIUS_CELLS) // scale + 1 for middle in (row, column))
         parts.append(plane[:, top:bottom, left:right].reshape(len(plane), -1))
     position_px = ((column + 0.5) * film.cell_px, (row + 0.5) * film.cell_px)
-    return Patch(film.frames, np.concatenate(parts, axis=1).astype(np.float32), parts[0].shape[1], position_px)
+    return Patch(
+        film.frames, np.concatenate(parts, axis=1).astype(np.float32), parts[0].shape[1], film.ambient, position_px
+    )

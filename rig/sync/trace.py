@@ -63,7 +63,9 @@ def trace_of(patch: Patch, log: FlashLog, burst: Edges, clock: FrameClock, near_
         return None
     weights /= weights @ glow
     brightness = cells @ weights
-    ambient = _ambient(cells, glow, weights, patch.luma_cells)
+    ambient = (patch.ambient - patch.ambient[off].mean()) * np.abs(weights[: patch.luma_cells]).sum()
+    if ambient[on].mean() > 0.25:
+        ambient = np.zeros(len(ambient))  # The light fills the room, so nothing unlit is left to compare with.
 
     usable = within & ~clock.repeats[frames]
     usable &= ~_obstructed(cells, brightness, ambient, np.abs(weights), glow, following)
@@ -96,33 +98,24 @@ def _follows(brightness: Floats, expected_steps: Floats, half_window: int) -> Fl
     return np.asarray(agreement > 0.55)
 
 
-def _ambient(cells: Floats, glow: Floats, weights: Floats, luma_cells: int) -> Floats:
-    """Zero where the light fills the whole patch, so that nothing unlit is left to compare with."""
-    unlit = np.abs(glow[:luma_cells]) < 0.06 * np.abs(glow[:luma_cells]).max()
-    if unlit.sum() < 12:
-        return np.zeros(len(cells))
-    return np.asarray(cells[:, :luma_cells][:, unlit].mean(axis=1) * np.abs(weights[:luma_cells]).sum())
-
-
 def _obstructed(
     cells: Floats, brightness: Floats, ambient: Floats, weights: Floats, glow: Floats, following: Flags
 ) -> Flags:
     """Frames that look like no mixture of lit and dark: something passes in front of the LED."""
     level = np.clip(brightness, 0, 1)
-    looks = np.stack([np.ones_like(level), level, level**2, level**3], axis=1)
-    # The usual range of the surroundings is flicker; anything beyond it may be the hand itself.
-    ambient = ambient - np.median(ambient[following])
-    flicker = 2.5 * np.median(np.abs(ambient[following]))
-    looks = np.column_stack([looks, np.clip(ambient, -flicker, flicker)])
+    looks = np.stack([np.ones_like(level), level, level**2, level**3, ambient], axis=1)
     counted = weights > 0
     emphasis = np.sqrt(weights[counted]) / np.sqrt(weights[counted]).sum()
-    trusted = following
+    # An LED is half lit for a frame or two. What stays half bright for longer is a hand.
+    idle = (np.abs(level[1:] - 0.5) < 0.35) & (np.abs(np.diff(level)) < 0.05)
+    stuck = np.convolve(idle[1:] & idle[:-1], np.ones(3)) > 0
+    trusted = following & ~stuck
     for _ in range(2):
         gram = looks[trusted].T @ looks[trusted] + 1e-4 * np.eye(looks.shape[1])
         usual = looks @ np.linalg.solve(gram, looks[trusted].T @ cells[trusted][:, counted])
         strangeness = np.sqrt((cells[:, counted] - usual) ** 2 @ emphasis)
         limit = 3 * np.median(strangeness[following]) + 0.05 * np.abs(glow[counted]) @ emphasis
-        strange = (strangeness > limit) | (np.abs(brightness - 0.5) > 0.9)
+        strange = stuck | (strangeness > limit) | (np.abs(brightness - 0.5) > 0.9)
         trusted = following & ~strange
     return np.convolve(strange, np.ones(3), "same") > 0
 

@@ -45,7 +45,9 @@ def tracked_patch(film: Film, lit: Floats, period_s: float) -> Patch | None:
         ]
         parts.append(np.array(crops, np.float32).reshape(len(plane), -1))
     x_px, y_px = (np.median(places[seen], axis=0) + 0.5) * film.cell_px
-    return Patch(film.frames, np.concatenate(parts, axis=1), parts[0].shape[1], (float(x_px), float(y_px)))
+    return Patch(
+        film.frames, np.concatenate(parts, axis=1), parts[0].shape[1], film.ambient, (float(x_px), float(y_px))
+    )
 
 
 def _glow(film: Film, frame: int, dark: Ints) -> Floats:

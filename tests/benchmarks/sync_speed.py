@@ -1,0 +1,94 @@
+"""The whole `rig sync` process beside skelly_synchronize's detection step: python -m tests.benchmarks.sync_speed
+
+The peer needs an environment of its own: uv venv peer && uv pip install -p peer skelly_synchronize
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+
+import av
+
+from tests.support.footage import make_log, ordinary_shot, render
+
+PEER = """
+import sys, time
+from skelly_synchronize.core_processes.correlation_functions import find_first_brightness_change
+started_s = time.perf_counter()
+for clip in sys.argv[1:]:
+    find_first_brightness_change(clip)
+print(time.perf_counter() - started_s)
+"""
+_STRETCH_S = 30
+
+
+def lengthened(short, long, stretches):
+    """Repeats the GOPs of a stretch between the bursts, since rendering every frame would take many minutes."""
+    with av.open(str(short)) as source, av.open(str(long), "w") as target:
+        stream, copy = source.streams.video[0], target.add_stream_from_template(source.streams.video[0])
+        packets = [(bytes(packet), packet.is_keyframe) for packet in source.demux(stream) if packet.size]
+        first, count = 300, _STRETCH_S * int(stream.average_rate)
+        for number, (data, is_keyframe) in enumerate(
+            packets[:first] + packets[first : first + count] * stretches + packets[first:]
+        ):
+            packet = av.Packet(data)
+            packet.stream, packet.time_base, packet.is_keyframe = copy, 1 / stream.average_rate, is_keyframe
+            packet.pts = packet.dts = number
+            target.mux(packet)
+    return long
+
+
+def make_take(folder, seconds):
+    """Five VGA clips at 25 and 30 fps, with 4 s bursts."""
+    folder.mkdir(parents=True, exist_ok=True)
+    stretches, rest_s = divmod(seconds - 10 - 40, _STRETCH_S)
+    (folder / f"{seconds}.csv").write_bytes(make_log(0, gap_s=40 + rest_s + stretches * _STRETCH_S).to_csv())
+    clips = []
+    for number in range(5):
+        short, long = folder / f"short-{rest_s}-{number}.mov", folder / f"{seconds}-C{number + 1}.mov"
+        if not short.exists():
+            shot = replace(
+                ordinary_shot(number, (640, 480)),
+                rate=Fraction(25 + 5 * (number % 2)),
+                exposure_s=1 / 60,
+                noise=1.5,
+                crf=23,
+            )
+            render(shot, make_log(0, gap_s=40 + rest_s), short)
+        clips.append(long if long.exists() else lengthened(short, long, stretches))
+    return clips, folder / f"{seconds}.csv"
+
+
+def time_ours(clips, flashes, out):
+    """Seconds, and peak memory in MB."""
+    started_s = time.perf_counter()
+    process = subprocess.Popen(
+        [Path(sys.executable).with_name("rig"), "sync", *clips, "--flashes", flashes, "--out", out],
+        stdout=subprocess.DEVNULL,
+    )
+    usage = os.wait4(process.pid, 0)[2]
+    elapsed_s = time.perf_counter() - started_s
+    assert '"fail"' not in (out / "sync.json").read_text()
+    return elapsed_s, usage.ru_maxrss / 1e3
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where the clips are made, and kept for the next run")
+    parser.add_argument("--peer-python", help="the Python of the peer's environment")
+    parser.add_argument("--seconds", type=int, nargs="+", default=[110, 650])
+    options = parser.parse_args()
+    for seconds in options.seconds:
+        clips, flashes = make_take(options.folder, seconds)
+        times_s, peaks_mb = zip(*(time_ours(clips, flashes, options.folder / "out") for _ in range(7)), strict=True)
+        print(f"five {seconds} s clips: rig sync {statistics.median(times_s):.2f} s, {max(peaks_mb):.0f} MB")
+        if options.peer_python:
+            done = subprocess.run([options.peer_python, "-c", PEER, *clips], capture_output=True, text=True, check=True)
+            peer_s = float(done.stdout.split()[-1])
+            print(f"  the peer's detection: {peer_s:.1f} s, {peer_s / statistics.median(times_s):.1f} times as long")
