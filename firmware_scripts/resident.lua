@@ -1,4 +1,4 @@
--- multicam-rig's resident script. The host sends it over PTP; nothing is installed on the card.
+-- multicam-rig's resident script. The host sends it over PTP; it is not installed on the card.
 --
 -- The host writes "ID VERB ARGUMENTS" and reads "ID ok ..." or "ID error TEXT". A reply can be lost,
 -- so every command is safe to repeat. The `video` key toggles, so it is pressed only by advance(),
@@ -39,6 +39,12 @@ local function busy()
     return take.phase ~= "idle" or get_movie_status() > 1
 end
 
+-- The Playback key leaves ALT mode without ending the script, and Canon then sees none of its keys.
+local function in_alt(use_key, key)
+    if not get_alt_mode() then enter_alt() end
+    use_key(key)
+end
+
 local function enter(phase)
     take.phase, take.since = phase, get_tick_count()
 end
@@ -59,7 +65,7 @@ local function advance()
         elseif due(take.start_at) or line_dropped then
             enter("starting")
             take.key_held = true
-            press("video")
+            in_alt(press, "video")
         end
     elseif take.phase == "starting" then
         if take.key_held and (movie > 1 or due(take.since + HOLD_KEY_MS)) then
@@ -75,7 +81,7 @@ local function advance()
             enter("stopping") -- By itself: card full, clip limit, or a hand on the key.
         elseif due(take.stop_at) or due(take.deadline) or line_dropped then
             enter("stopping")
-            click("video")
+            in_alt(click, "video")
         end
     elseif take.phase == "stopping" then
         if movie <= 1 then
@@ -116,7 +122,7 @@ function commands.prepare(zoom, focus_mm)
             -- The lens may be out while the mode still reads playback, or photo software blanked the screen.
             post_levent_to_ui(4482)
             switch_mode_usb(1)
-            click("shoot_half")
+            in_alt(click, "shoot_half")
             if not wait_for(in_record_mode, 4000) then
                 return "error it will not enter record mode. Switch it off and on"
             end
@@ -129,7 +135,7 @@ function commands.prepare(zoom, focus_mm)
     set_aflock(0)
     set_aelock(0)
     if get_zoom() ~= tonumber(zoom) then set_zoom(tonumber(zoom)) end
-    press("shoot_half")
+    in_alt(press, "shoot_half")
     local metered = wait_for(get_shooting, 4000)
     if metered then
         set_aflock(1)
@@ -186,8 +192,18 @@ function commands.list(first)
     if busy() then return "error it is recording" end
     first = tonumber(first)
     if first == 1 then listing = list_clips() end
-    if not listing then return "error its card cannot be read" end
+    if not listing then return "error its card cannot be read. Check the card" end
     return "ok " .. #listing .. "\n" .. table.concat(listing, "\n", first, math.min(#listing, first + NAMES_PER_REPLY - 1))
+end
+
+-- A script cannot read a card's serial, so each card is marked with an empty folder in A/RIG.
+function commands.card(new_id)
+    if busy() then return "error it is recording" end
+    if not os.stat("A/RIG") then os.mkdir("A/RIG") end
+    local ids = os.listdir("A/RIG")
+    if ids and ids[1] then return "ok " .. ids[1] end
+    if ids and os.mkdir("A/RIG/" .. new_id) then return "ok " .. new_id end
+    return "error its card cannot be read or written. Check the card"
 end
 
 function commands.size(clip)
@@ -231,7 +247,7 @@ function commands.quit()
 end
 
 set_config_autosave(false)
-set_exit_key("help") -- Otherwise a touch of the shutter would end this script, and with it the deadline.
+set_exit_key("no_key") -- Otherwise a touch of the shutter would end this script, and with it the deadline.
 while running do
     local message = read_usb_msg(10)
     advance()

@@ -72,7 +72,7 @@ def _rows(
     reader = csv.reader(lines[header_line:], delimiter=separator, skipinitialspace=True)
     for raw_cells in reader:
         cells = [cell.strip() for cell in raw_cells]
-        if not any(cells) or cells[0].startswith("#"):
+        if not any(cells) or cells[0].startswith("# "):
             continue
         named = dict.fromkeys(columns, "") | dict(zip(names, cells, strict=False))
         row = Row(path, header_line + reader.line_num, named)

@@ -3,11 +3,10 @@
 import asyncio
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from rig.capture.collect import deadline_for
-from rig.capture.listings import clips_added_by, is_the_same_card
-from rig.capture.rolling import stop_cameras
+from rig.capture.listings import clips_added_by, clips_on_card_of
 from rig.capture.station import CameraDevice, Station
 from rig.capture.workers import Workers
 from rig.devices.camera.driver import Camera
@@ -21,16 +20,14 @@ from rig.study.records import CardClip
 from rig.study.store import Store
 
 
-def clearable(store: Store) -> list[tuple[Manifest, Stream]]:
-    return [(take, stream) for take in store.takes.values() for stream in take.streams if stream.is_clearable]
-
-
 class Clearing:
     """CHDK's download has no checksum, so a clip goes only after a second read agrees with the first."""
 
     def __init__(self, store: Store, station: Station, workers: Workers, operator: str) -> None:
         self._store, self._station, self._workers, self._operator = store, station, workers, operator
-        self._clips = clearable(store)
+        self._clips = [
+            (take, stream) for take in store.takes.values() for stream in take.streams if stream.is_clearable
+        ]
         self.total, self.done = len(self._clips), 0
 
     async def run(self) -> None:
@@ -38,77 +35,77 @@ class Clearing:
         if strays := sum(self._station.camera_with(stream.serial) is None for _, stream in self._clips):
             problems.append(f"{strays} clips are on cameras that are no longer in the rig file.")
         if problems:
-            raise RigError(f"Some clips stay on their cards. {' '.join(problems[:5])}")
+            raise RigError(f"Some clips stay on their cards. {' '.join(list(dict.fromkeys(problems))[:5])}")
 
     async def _clear(self, camera: CameraDevice) -> list[str]:
-        own = [(take, stream) for take, stream in self._clips if self._station.camera_with(stream.serial) is camera]
         problems = []
-        try:
-            on_card = set(await camera.call(Camera.clips)) if own else set()
-        except DeviceError as error:
-            return [str(error)]
-        absent = [stream for _, stream in own if stream.card and stream.card.path not in on_card]
-        for take, stream in own:
-            assert stream.card
-            try:
-                if stream not in absent:
-                    await self._check(camera, take, stream, stream.card)
-                    await camera.call(partial(Camera.remove, clip=stream.card.path))
-                elif not is_the_same_card(self._store, camera, take.take_id, on_card):
-                    raise DeviceError(f"{camera.name}: {stream.card.path} is on another card. Put that one in.")
-                current = self._store.takes[take.take_id]
-                cleared = current.with_stream(stream.changed(card=stream.card.changed(cleared=True)))
-                self._store.commit(cleared, act=act_on(take, f"clear-card-{stream.name}", self._operator))
-            except RigError as error:
-                problems.append(str(error))
-            self.done += 1
+        for take, stream in self._clips:
+            if stream.card and self._station.camera_with(stream.serial) is camera:
+                try:
+                    if path := await _find(self._store, camera, take.take_id, stream.card.path, stream.card.size_bytes):
+                        await self._check(camera, take, stream, stream.card.changed(path=path))
+                        await camera.call(partial(Camera.remove, clip=path))
+                    cleared = self._store.takes[take.take_id].with_stream(stream.cleared_from_card())
+                    self._store.commit(cleared, act=act_on(take, f"clear-card-{stream.name}", self._operator))
+                except RigError as error:
+                    problems.append(str(error))
+                self.done += 1
         return problems
 
     async def _check(self, camera: CameraDevice, take: Manifest, stream: Stream, card: CardCopy) -> None:
-        if await _hash_on_card(camera, card.path, card.size_bytes) != card.received_sha256:
-            raise DeviceError(
-                f"{camera.name}: a second read of {card.path} differs from the first, so our copy may be damaged. "
-                "Keep the card, and compare the clip through a card reader."
-            )
+        def read(driver: Camera) -> str:
+            return driver.download(card.path, card.size_bytes)
+
+        deadline_s = deadline_for(card.size_bytes)
+        if (second := await camera.call(read, deadline_s)) != card.received_sha256:
+            if await camera.call(read, deadline_s) != second:
+                raise DeviceError(f"{camera.name}: each read of {card.path} differs. Check its cable and card.")
+            raise self._fetch_again(take, stream, card)
         video = self._store.folder_of(take) / str(stream.file)
-        if not await self._workers.run(partial(_is_sound, video, stream.sha256), deadline_for(card.size_bytes)):
-            raise RigError(
-                f"{stream.file} is damaged or missing. Keep the card of {camera.name}: it has the good copy."
-            )
+        if not await self._workers.run(partial(_is_sound, video, stream.sha256), deadline_s):
+            raise RigError(f"{stream.file} is damaged or missing. Keep the card of {camera.name}: it has the clip.")
+
+    def _fetch_again(self, take: Manifest, stream: Stream, card: CardCopy) -> RigError:
+        """A saved video is never replaced, so the good copy becomes a stream beside it."""
+        again = Stream(
+            name=f"{stream.name}b",
+            card=card.changed(received_sha256=None),
+            **stream.model_dump(include={"role", "model", "serial", "settings"}),
+        )
+        problem = f"Later reads of {card.path} differ from this copy, so it was damaged in transfer. Use {again.name}."
+        take = self._store.takes[take.take_id].with_stream(stream.changed(problem=problem, card=None))
+        take = take.changed(streams=[*take.streams, again], flagged=take.status == "accepted")
+        self._store.commit(take, act=act_on(take, f"damaged-transfer-{stream.name}", self._operator))
+        return RigError(f"{take.folder}, {stream.name}: {problem} Collect again to fetch that.")
 
 
 async def finish_erasures(store: Store, station: Station, operator: str) -> None:
-    """Whatever a camera that is away holds stays pending."""
+    """A clip stays pending while its camera or card is away, or if it cannot be told from someone else's."""
     for erasure in list(store.erasures.values()):
         for clip in erasure.clips_on_cards:
             camera = station.camera_with(clip.serial)
             if camera and camera.status:
-                if not camera.status.is_idle:  # It was away when their take ended.
-                    await stop_cameras(station, [camera], is_wired=False)
                 with suppress(DeviceError):
-                    if (deleted := await _erase_clip(store, camera, clip)) is not None:
-                        note_gone_from_card(store, erasure.participant, clip, deleted, operator)
+                    if len(paths := await _paths_of(store, camera, clip)) <= 1:
+                        for path in paths:
+                            await camera.call(partial(Camera.remove, clip=path))
+                        note_gone_from_card(store, erasure.participant, clip, len(paths), operator)
 
 
-async def _erase_clip(store: Store, camera: CameraDevice, clip: CardClip) -> list[str] | None:
-    """The files that were deleted, or None if this is not the card that held the clip."""
-    on_card = set(await camera.call(Camera.clips))
-    if clip.path and clip.path in on_card:
-        paths = [clip.path]
-        # Another card can hold another clip of the same name.
-        if await camera.call(partial(Camera.size_of, clip=clip.path)) != clip.size_bytes:
-            return None
-    elif not is_the_same_card(store, camera, clip.take_id, on_card):
-        return None
-    else:
-        paths = [] if clip.path else await clips_added_by(store, camera, clip.take_id, is_newest=False)
-    for path in paths:
-        await camera.call(partial(Camera.remove, clip=path))
-    return paths
+async def _paths_of(store: Store, camera: CameraDevice, clip: CardClip) -> list[str]:
+    if clip.path is None or clip.size_bytes is None:
+        return await clips_added_by(store, camera, clip.take_id)
+    path = await _find(store, camera, clip.take_id, clip.path, clip.size_bytes)
+    return [path] if path else []
 
 
-async def _hash_on_card(camera: CameraDevice, path: str, size_bytes: int) -> str:
-    return await camera.call(lambda driver: driver.download(path, size_bytes), deadline_for(size_bytes))
+async def _find(store: Store, camera: CameraDevice, take_id: str, path: str, size_bytes: int) -> str | None:
+    """By name and size, since a clip that was imported from a copy may have come without its folder."""
+    for candidate in await clips_on_card_of(store, camera, take_id):
+        has_the_name = PurePosixPath(candidate).name == PurePosixPath(path).name
+        if has_the_name and await camera.call(partial(Camera.size_of, clip=candidate)) == size_bytes:
+            return candidate
+    return None
 
 
 def _is_sound(video: Path, sha256: str | None) -> bool:

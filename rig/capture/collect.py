@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import PurePosixPath
 
+import numpy as np
+
 from rig.capture.filing import file_streams, flashes_of
 from rig.capture.ingest import Ingested, ingest_clip, ingest_recording
 from rig.capture.listings import clips_added_by, no_clip
@@ -20,6 +22,7 @@ from rig.study.consent import granted_scopes
 from rig.study.manifest import ENDOSCOPE, CardCopy, Manifest, Stream
 from rig.study.protocol import AUDIO_SCOPE
 from rig.study.store import Store
+from rig.sync.measure import ANOTHER_TAKE
 
 # Far below any real link or decoder, so that only a hang runs out of time.
 _SLOWEST_BYTES_PER_S = 100e3
@@ -84,15 +87,19 @@ class Collection:
             raise DeviceError("Its camera is no longer in the rig file. Use `rig import` with its card.")
         if not (await camera.call(Camera.status)).is_idle:
             await stop_cameras(self._station, [camera], is_wired=False)  # It was away when the others stopped.
-        clips = (
-            [stream.card.path]
-            if stream.card
-            else await clips_added_by(self._store, camera, self.take.take_id, is_newest=False)
-        )
+        clips = [stream.card.path] if stream.card else await clips_added_by(self._store, camera, self.take.take_id)
         # If someone also filmed by hand, the flash code says which clip is the take's.
         candidates = [await self._download_twice_if_need_be(camera, stream, clip) for clip in clips]
+        candidates = [one for one in candidates if stream.card or one.evidence.failure != ANOTHER_TAKE]
         best = max(candidates, key=lambda one: (len(one.evidence.anchors), one.stream.frames), default=None)
-        return best or no_clip(stream)
+        return self._checked_for_length(best) if best else no_clip(stream)
+
+    def _checked_for_length(self, clip: Ingested) -> Ingested:
+        """With no flashes to show it, only its length tells that a camera stopped early."""
+        take, length_s = self.take, float(np.ptp(clip.evidence.pts_s))
+        if not take.sync_required and take.cue_s and take.stop_s and length_s < take.stop_s - take.cue_s - 1:
+            return replace(clip, stream=clip.stream.changed(problem="The clip ends early. Check battery and card."))
+        return clip
 
     async def _download_twice_if_need_be(self, camera: CameraDevice, stream: Stream, clip: str) -> Ingested:
         try:
@@ -146,13 +153,23 @@ class Collection:
     async def _fetch_recordings(self, stream: Stream) -> list[Ingested | Stream]:
         self.transfers[stream.name].stage = "measuring"
         segments: list[Ingested] = []
+        unreadable = []
         for video in sorted(self._folder.glob(f"{ENDOSCOPE}-[0-9]*.mkv")):
             name = f"{ENDOSCOPE}{len(segments) + 1}" if segments else ENDOSCOPE
             job = partial(ingest_recording, stream.changed(name=name, problem=None), video, self._flashes)
-            if segment := await self._workers.run(job, deadline_for(video.stat().st_size)):
-                segments.append(_after(segments[-1], segment) if segments else segment)
+            try:
+                if segment := await self._workers.run(job, deadline_for(video.stat().st_size)):
+                    segments.append(_after(segments[-1], segment) if segments else segment)
+            except MediaError:
+                if shutil.disk_usage(self._folder).free < video.stat().st_size + RESERVED_DISK_BYTES:
+                    raise  # Repair needs room for a copy, and can be tried again.
+                unreadable.append(f"unreadable-{self.take.take_id}-{video.name}")
+                self._store.disk.rename(video, self._folder.with_name(unreadable[-1]))
+        kept = f"Part of the recording is unreadable. It is kept beside the take, as {', '.join(unreadable)}."
         if not segments:
-            return [missing(stream, "Nothing was recorded. Check the endoscope's cables.")]
+            return [missing(stream, kept if unreadable else "Nothing was recorded. Check the endoscope's cables.")]
+        if unreadable:
+            segments[0] = replace(segments[0], stream=segments[0].stream.changed(problem=kept))
         last = segments[-1]
         if self.take.stop_s and last.log and (early_s := self.take.stop_s - last.log.arrivals_s[1]) > 1:
             problem = f"The recording ends {early_s:.0f} s early. Check the endoscope's cables and the disk."

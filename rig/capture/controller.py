@@ -11,6 +11,7 @@ from rig.capture.cards import Clearing, finish_erasures
 from rig.capture.checks import Check
 from rig.capture.collect import Collection
 from rig.capture.importing import Imported, import_card
+from rig.capture.rolling import stop_cameras
 from rig.capture.states import Phase, busy_error, check_transition
 from rig.capture.station import Station
 from rig.capture.take import Take
@@ -71,6 +72,8 @@ class Controller:
 
     def start_take(self, task: str | None, run: int | None, is_practice: bool, operator: str) -> None:
         self.require_idle()
+        if self._interrupted():
+            raise RefusedError("The last take could not be closed. Make room on the disk, and collect it first.")
         trial = planning.choose_trial(self.store, self.station.config.simulated, task, run, is_practice)
         self._begin(Phase.STARTING, lambda: self._record(trial, operator))
 
@@ -136,12 +139,22 @@ class Controller:
             return
         self._has_chores = False
         takes = [take for take in self._unfinished() if self._is_worth_another_try(take)]
-        if takes:
-            self._has_chores = any(erasure.clips_on_cards for erasure in self.store.erasures.values())
-            phase = Phase.RECOVERING if self._interrupted() else Phase.COLLECTING
-            self._begin(phase, lambda: self._recover_and_collect(takes, AUTOMATIC), is_chore=True)
-        elif any(self._is_at_hand(clip.serial) for one in self.store.erasures.values() for clip in one.clips_on_cards):
-            self._begin(Phase.CLEARING, lambda: finish_erasures(self.store, self.station, AUTOMATIC), is_chore=True)
+        # A token says that we started it, and so that it is ours to stop.
+        strays = [one for one in self.station.cameras if one.status and one.status.is_filming and one.status.has_token]
+        erasures = (clip for erasure in self.store.erasures.values() for clip in erasure.clips_on_cards)
+        must_erase = any(self._is_at_hand(clip.serial) for clip in erasures)
+
+        async def job() -> None:
+            try:
+                if takes:
+                    await self._recover_and_collect(takes, AUTOMATIC)
+            finally:
+                await stop_cameras(self.station, strays, is_wired=False)
+                await finish_erasures(self.store, self.station, AUTOMATIC)
+
+        if takes or strays or must_erase:
+            phase = Phase.RECOVERING if self._interrupted() else Phase.COLLECTING if takes else Phase.CLEARING
+            self._begin(phase, job, is_chore=True)
 
     async def shut_down(self) -> None:
         """A take in progress gets its closing burst, and is collected."""
@@ -200,6 +213,11 @@ class Controller:
         except RigError as error:
             log.warning("%s", error)
             self.failure = error
+        except OSError as error:
+            log.exception("a disk failed")
+            self.failure = RigError(
+                f"{error.filename or self.store.root}: {error.strerror}. Check the disk, then collect."
+            )
         except Exception as error:  # A bug must not take the daemon, and the next take, down with it.
             log.exception("the job failed")
             self.failure = RigError(

@@ -4,7 +4,7 @@ import asyncio
 import shutil
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from rig.capture.collect import deadline_for, may_keep_audio
 from rig.capture.filing import file_streams, flashes_of
@@ -57,48 +57,48 @@ async def import_card(
 async def _import_clip(
     store: Store, workers: Workers, path: Path, camera: str | None, operator: str
 ) -> tuple[str, str]:
-    size_bytes, card_path = path.stat().st_size, f"{path.parent.name}/{path.name}"
+    size_bytes = path.stat().st_size
+
+    def is_this_clip(card_path: str | None, known_bytes: int | None) -> bool:
+        """CHDK's sizes are unsure from 2 GiB on."""
+        return PurePosixPath(card_path or "").name == path.name and (known_bytes or 0) % 2**31 == size_bytes % 2**31
+
     # An erased take's flash code is gone too, so a clip that this misses matches nothing below.
     for erasure in store.erasures.values():
-        if any(clip.size_bytes == size_bytes and clip.path == card_path for clip in erasure.clips):
+        if any(is_this_clip(clip.path, clip.size_bytes) for clip in erasure.clips):
             return "refused", f"It belongs to {erasure.participant}, who was erased. Delete it from the card."
-    streams = [(take, stream) for take in store.takes.values() for stream in take.streams if stream.role == "camera"]
-    saved = [
-        (take, one.card)
-        for take, one in streams
-        if one.state == "saved" and one.card and one.card.size_bytes == size_bytes
-    ]
-    if saved:
+    streams = [(take, stream) for take in store.takes.values() for stream in take.streams]
+    if alike := [
+        pair for pair in streams if size_bytes in (pair[1].size_bytes, pair[1].card and pair[1].card.size_bytes)
+    ]:
         sha256 = await asyncio.to_thread(sha256_of, path)
-        if same := [take for take, card in saved if card.received_sha256 == sha256]:
-            return "already saved", str(same[0].folder)
+        for take, stream in alike:
+            if stream.state == "saved" and sha256 in (stream.sha256, stream.card and stream.card.received_sha256):
+                return "already saved", f"{take.folder}, {stream.name}"
 
-    wanting: dict[str, list[Stream]] = {}
-    for take, stream in streams:
-        if stream.state != "saved" and take.status != "recording" and camera in (None, stream.name):
-            wanting.setdefault(take.take_id, []).append(stream)
-
-    def names_this_clip(take_id: str) -> list[Stream]:
-        return [
-            one
-            for one in wanting[take_id]
-            if one.card and one.card.path == card_path and one.card.size_bytes % 2**31 == size_bytes % 2**31
-        ]
-
-    for take_id in sorted(wanting, key=lambda take_id: not names_this_clip(take_id)):
-        take, named = store.takes[take_id], names_this_clip(take_id)
-        shows_code = partial(_shows_code, path, flashes_of(store, take))
-        if not named and not await workers.run(shows_code, deadline_for(size_bytes)):
-            continue
-        if len(candidates := named or wanting[take_id]) > 1:
-            options = ", ".join(stream.name for stream in candidates)
-            return (
-                "refused",
-                f"It is of {take.folder}, which lacks {options}. Say whose card this is with --camera.",
-            )
-        await _copy_in(store, workers, path, take, candidates[0], operator)
-        return "imported", f"{take.folder}, {candidates[0].name}"
-    return "no match", "Its flashes match no take that lacks a clip."
+    wanted = [
+        (take, stream)
+        for take, stream in streams
+        if stream.role == "camera"
+        and stream.state != "saved"
+        and take.status != "recording"
+        and camera in (None, stream.name)
+    ]
+    found = [(take, one) for take, one in wanted if one.card and is_this_clip(one.card.path, one.card.size_bytes)]
+    for take in {take.take_id: take for take, _ in wanted if not found}.values():
+        if await workers.run(partial(_shows_code, path, flashes_of(store, take)), deadline_for(size_bytes)):
+            found = [(other, stream) for other, stream in wanted if other is take]
+            # Every view shows the same code, so only the card or the operator can say whose this is.
+            is_on_a_card = path.parent.parent.name == "DCIM" and not alike
+            if camera is None and (len(found) > 1 or found[0][1].card or not is_on_a_card):
+                lacking = ", ".join(stream.name for _, stream in found)
+                return "refused", f"It is of {take.folder}, which lacks {lacking}. Say whose it is with --camera."
+            break
+    if not found:
+        return "no match", "Its flashes match no take that lacks a clip."
+    take, stream = found[0]
+    await _copy_in(store, workers, path, take, stream, operator)
+    return "imported", f"{take.folder}, {stream.name}"
 
 
 def _shows_code(path: Path, flashes: FlashLog | None) -> bool:
@@ -114,7 +114,9 @@ async def _copy_in(store: Store, workers: Workers, path: Path, take: Manifest, s
         if sha256 != again:
             raise RigError(f"Two reads of {path} differ. Try another card reader.")
         card = CardCopy(
-            path=f"{path.parent.name}/{path.name}", size_bytes=received.stat().st_size, received_sha256=sha256
+            path=stream.card.path if stream.card else f"{path.parent.name}/{path.name}",
+            size_bytes=received.stat().st_size,
+            received_sha256=sha256,
         )
         stream, flashes = stream.changed(card=card, problem=None), flashes_of(store, take)
         job = partial(ingest_clip, stream, received, may_keep_audio(store, take), flashes, take.started_s)

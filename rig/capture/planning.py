@@ -16,6 +16,8 @@ from rig.study.protocol import AUDIO_SCOPE, Trial
 from rig.study.records import Session
 from rig.study.store import Store
 
+_FULL_CARD_BYTES = 30 * 2**20
+
 
 def choose_trial(store: Store, simulated: bool, task: str | None, run: int | None, is_practice: bool) -> Trial:
     """The next one that is due, unless one is named. Refuses what the study's rules forbid."""
@@ -51,7 +53,12 @@ def refuse_on_failures(checks: list[Check], session: Session) -> None:
 def new_manifest(store: Store, station: Station, trial: Trial, checks: list[Check], operator: str) -> Manifest:
     session, recording = visits.current_session(store), store.protocol.recording
     basis = basis_for_recording(store, store.participant(session.participant))
-    absent = {check.device: check.text for check in checks if check.level == "failure" and check.subject == "link"}
+    failed = [check for check in checks if check.level == "failure"]
+    absent = {check.device: check.text for check in failed if check.subject == "link"}
+    full = [
+        camera.name for camera in station.cameras if camera.status and 0 <= camera.status.free_bytes < _FULL_CARD_BYTES
+    ]
+    absent |= dict.fromkeys(full, "its card is full.")
     streams = [
         Stream(
             name=camera.name,

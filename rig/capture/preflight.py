@@ -8,6 +8,7 @@ import numpy as np
 
 from rig.arrays import Pixels
 from rig.capture.checks import Check, Level
+from rig.capture.rolling import stop_cameras
 from rig.capture.station import CameraDevice, Station
 from rig.devices.box.driver import TriggerBox
 from rig.devices.camera.driver import Camera
@@ -56,6 +57,7 @@ def disk_check(station: Station, store: Store) -> Check:
 async def quick_checks(station: Station, store: Store) -> list[Check]:
     """What is checked before every take."""
     await station.wait_until_tried()
+    await stop_cameras(station, [one for one in station.cameras if one.status and one.status.is_filming], False)
     *cameras, box = await asyncio.gather(*map(_check_camera, station.cameras), _check_box(station, store))
     checks = [check for group in (*cameras, box) for check in group]
     if store.protocol.recording.endoscope == "required" and not station.endoscope:
@@ -102,6 +104,7 @@ def _outcome(device: str, subject: str, problem: str | None, fine: str = "") -> 
 async def _check_camera(camera: CameraDevice) -> list[Check]:
     try:
         await camera.call(Camera.prepare)
+        await camera.call(Camera.card_id)
     except DeviceError as error:
         return [_outcome(camera.name, "link", str(error))]
     await camera.look()

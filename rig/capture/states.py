@@ -45,7 +45,7 @@ DOING = {
     Phase.RECORDING: "recording",
     Phase.CLOSING: "ending a take",
     Phase.COLLECTING: "collecting clips",
-    Phase.CLEARING: "deleting clips from cards",
+    Phase.CLEARING: "tidying the cameras' cards",
 }
 
 

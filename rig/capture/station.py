@@ -4,12 +4,13 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from rig.arrays import Pixels
+from rig.capture.device_thread import DeviceThread
 from rig.capture.waiting import is_set_within
 from rig.devices.box.driver import TriggerBox
 from rig.devices.camera.driver import Camera, CameraStatus
@@ -27,6 +28,7 @@ _POLL_S = 0.5
 # Drivers time out by themselves. This is for one that is stuck in native code.
 _LAST_RESORT_S = 60.0
 _CONNECT_S = 20.0
+_CLOSE_S = 12.0
 _UNWATCHED_S = 15.0
 
 
@@ -37,16 +39,17 @@ class Device(Generic[Driver]):
         self.problem: str | None = None
         self.was_tried = asyncio.Event()
         self.calls_in_flight = 0
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix=name)
+        self._thread = DeviceThread(name)
 
     async def call(self, action: Callable[[Driver], Result], deadline_s: float = _LAST_RESORT_S) -> Result:
         self.calls_in_flight += 1
         try:
-            running = asyncio.get_running_loop().run_in_executor(self._thread, action, self.driver)
+            running = asyncio.wrap_future(self._thread.submit(partial(action, self.driver)))
             try:
                 async with asyncio.timeout(deadline_s):
                     result = await running
             except TimeoutError as error:
+                self._start_afresh()
                 raise DeviceError(f"{self.name}: its driver hangs. Unplug it and plug it in again.") from error
         except DeviceError as error:
             if self.problem != str(error):
@@ -66,8 +69,12 @@ class Device(Generic[Driver]):
         return None
 
     def close(self, action: Callable[[Driver], object]) -> None:
-        self._thread.submit(action, self.driver)
-        self._thread.shutdown()
+        self._thread.submit(partial(action, self.driver))
+        self._thread.end(_CLOSE_S)
+
+    def _start_afresh(self) -> None:
+        self._thread.end(0)
+        self._thread = DeviceThread(self.name)
 
 
 class CameraDevice(Device[Camera]):
@@ -77,6 +84,10 @@ class CameraDevice(Device[Camera]):
         """None is "unknown", which is no failure while filming."""
         self.status = await self.attempt(Camera.status)
         return self.status
+
+    def _start_afresh(self) -> None:
+        super()._start_afresh()
+        self.driver.abandon_link()
 
 
 class Station:

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from rig.capture import watch
 from rig.capture.checks import Check
-from rig.capture.listings import locate_clips, save_listing
+from rig.capture.listings import list_card, locate_clips, save_listing
 from rig.capture.preflight import NO_SIGNAL, disk_check
 from rig.capture.rolling import start_cameras, stop_cameras
 from rig.capture.states import Phase
@@ -22,6 +22,7 @@ from rig.errors import DeviceError, RigError
 from rig.study.base import now_utc
 from rig.study.decisions import act_on
 from rig.study.manifest import BOX, ENDOSCOPE, Manifest
+from rig.study.records import CardContents
 from rig.study.store import Store
 from rig.sync.code import BURST_EDGES, burst_code
 
@@ -33,7 +34,6 @@ _SETTLE_S = 0.2
 _SHORTEST_S = 0.6
 _WATCH_S = 0.25
 _REOPEN_S = 2.0
-_MAX_SEGMENTS = 99
 
 
 class Take:
@@ -69,9 +69,14 @@ class Take:
             await self._watch()
             enter(Phase.CLOSING)
             await self._flash_closing()
-        except DeviceError as error:
+        except (DeviceError, OSError) as error:
             enter(Phase.CLOSING)
-            failure, self._interruption = error, f"The take could not start. {error}"
+            failure = (
+                DeviceError(f"Writing failed: {error.strerror}. Check the disk.")
+                if isinstance(error, OSError)
+                else error
+            )
+            self._interruption = f"The take {'broke off' if self.cue_s else 'could not start'}. {failure}"
         finally:
             await self._stop_devices()
         await self._close()
@@ -133,7 +138,7 @@ class Take:
         assert self._station.endoscope
         folder = self._store.root / self.manifest.incoming_folder
         self._store.disk.make_folder(folder)
-        video = folder / f"{ENDOSCOPE}-{self._segments + 1:02}.mkv"
+        video = folder / f"{ENDOSCOPE}-{self._segments + 1:05}.mkv"
         left_s = self.manifest.started_s + self._limit_s + _DEADLINE_MARGIN_S - time.monotonic()
         try:
             self.endoscope_status = await self._station.endoscope.call(
@@ -210,9 +215,9 @@ class Take:
     async def _keep_endoscope_open(self) -> None:
         while self._records_endoscope and (endoscope := self._station.endoscope):
             self.endoscope_status = await endoscope.attempt(Endoscope.status)
-            while self.endoscope_status is None and self._segments < _MAX_SEGMENTS:
+            while self.endoscope_status is None:
                 await endoscope.attempt(lambda one: (one.stop(patience_s=1), one.status()))
-                with suppress(DeviceError):
+                with suppress(DeviceError, OSError):
                     await self._open_segment()
                     break
                 await asyncio.sleep(_REOPEN_S)
@@ -258,7 +263,7 @@ class Take:
         self.manifest = take
 
 
-def _list_and_sync_ticks(camera: Camera) -> list[str]:
-    clips = camera.clips()
+def _list_and_sync_ticks(camera: Camera) -> CardContents:
+    contents = list_card(camera)
     camera.sync_ticks()
-    return clips
+    return contents

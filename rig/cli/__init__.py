@@ -16,5 +16,8 @@ def main() -> None:
     except RigError as error:
         print(error, file=sys.stderr)
         sys.exit(error.exit_status)
+    except OSError as error:
+        print(f"{error.filename or 'A file'}: {error.strerror}. Check the disk and its permissions.", file=sys.stderr)
+        sys.exit(1)
     finally:
         gc.freeze()  # Collecting every library's objects on the way out takes longer than some commands.

@@ -70,7 +70,9 @@ _take = _group(
 )
 app.add_typer(_session, name="session")
 app.add_typer(_take, name="take")
-app.add_typer(_group("The cameras' memory cards.", {"clear": upkeep.clear_cards}), name="cards")
+app.add_typer(
+    _group("The cameras' memory cards.", {"clear": upkeep.clear_cards, "forget": upkeep.forget_cards}), name="cards"
+)
 app.add_typer(
     _group("Who may control the daemon from elsewhere.", {"grant": daemon.grant, "revoke": daemon.revoke}),
     name="remote",

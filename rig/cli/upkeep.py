@@ -6,7 +6,17 @@ from typing import Annotated
 
 import typer
 
-from rig.cli.common import JsonOption, OperatorOption, RigOption, StudyOption, print_json, print_table, say
+from rig.cli.common import (
+    JsonOption,
+    OperatorOption,
+    RigOption,
+    StudyOption,
+    client_for,
+    on_records,
+    print_json,
+    print_table,
+    say,
+)
 from rig.cli.takes import daemon_for, show_progress
 from rig.errors import InputError
 from rig.study.home import find_study
@@ -63,6 +73,13 @@ def clear_cards(study: StudyOption = None, operator: OperatorOption = None) -> N
     say(f"Clips deleted from the cards: {count}.")
 
 
+def forget_cards(
+    camera: Annotated[str, typer.Argument()], study: StudyOption = None, operator: OperatorOption = None
+) -> None:
+    """Record that a camera's cards were formatted or destroyed, so that no erasure waits for them."""
+    on_records(study, operator, "forget-cards", camera=camera)
+
+
 def import_card(
     source: Annotated[Path, typer.Argument(help="A mounted card, a folder or a clip.")],
     camera: Annotated[str | None, typer.Option(help="Whose card it is, where a take lacks several clips.")] = None,
@@ -71,7 +88,6 @@ def import_card(
     as_json: JsonOption = False,
 ) -> None:
     """Take clips that USB could not deliver from a card, and give each to its take by its flash code."""
-    from rig.cli.common import client_for
     from rig.daemon.offline import import_clips
 
     if not source.exists():

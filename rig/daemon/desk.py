@@ -5,7 +5,7 @@ from rig.daemon.overviews import participant_view, study_view
 from rig.errors import InputError, RefusedError
 from rig.study import consent, decisions, erasure, visits
 from rig.study.base import Model
-from rig.study.manifest import Manifest
+from rig.study.manifest import PRACTICE_RUN, Manifest
 from rig.study.protocol import Trial
 from rig.study.store import Store
 
@@ -59,9 +59,13 @@ def handle(store: Store, command: m.DeskCommand, operator: str) -> Model | None:
             return decide(store, _take_to_decide(store, command.take), command.reason, operator)
         case m.Move():
             take = decisions.find_take(store, command.take)
-            trial = store.protocol.trial(command.task or take.task, take.run if command.run is None else command.run)
+            task, run = command.task or take.task, take.run if command.run is None else command.run
+            is_practice = take.is_practice and run == PRACTICE_RUN
+            trial = Trial(store.protocol.task(task), run) if is_practice else store.protocol.trial(task, run)
             participant = store.participant(command.participant or take.participant)
             return decisions.move(store, take, participant, trial, command.reason, operator)
+        case m.ForgetCards():
+            erasure.forget_cards(store, command.camera, operator)
     return None
 
 

@@ -161,6 +161,11 @@ class ClearCards(Command):
     name: Literal["clear-cards"]
 
 
+class ForgetCards(Command):
+    name: Literal["forget-cards"]
+    camera: Name
+
+
 class Import(Command):
     name: Literal["import"]
     source: str = Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")
@@ -173,7 +178,7 @@ class ShutDown(Command):
 
 DeskCommand = (
     Overview | GetProtocol | GetParticipant | GetTake | Enrol | Consent | Withdraw | Erase
-    | StartSession | EndSession | Confirm | Override | Skip | Decide | Move
+    | StartSession | EndSession | Confirm | Override | Skip | Decide | Move | ForgetCards
 )  # fmt: skip
 BenchCommand = Status | Views | Preflight | StartTake | StopTake | Mark | Collect | ClearCards | Import | ShutDown
 

@@ -47,6 +47,14 @@ class EndoscopeConfig(Model):
     fps: float | None = Field(default=None, gt=0, le=240)
     input_format: Text | None = None
 
+    @model_validator(mode="after")
+    def _can_be_asked_for(self) -> Self:
+        if self.driver in ("dshow", "avfoundation") and self.input_format == "mjpeg":
+            raise ValueError(f"{self.driver} cannot be asked for mjpeg. Remove input_format; what it gives is recorded")
+        if self.driver == "avfoundation" and not self.fps:
+            raise ValueError("avfoundation needs fps. Add the source's rate")
+        return self
+
 
 class RigConfig(Model):
     schema_version: Literal[1] = 1

@@ -19,6 +19,7 @@ from rig.media.clip import Picture
 CRASH_SAFE_MATROSKA = {"cluster_time_limit": "0", "flush_packets": "1"}
 _UNCOMPRESSED = {"rawvideo", "wrapped_avframe", "v210"}
 _LIVE_X264 = {"preset": "ultrafast", "tune": "zerolatency", "crf": "18", "g": "25"}
+_FASTEST_FPS = 240
 _MILLISECOND = Fraction(1, 1000)
 
 
@@ -41,7 +42,10 @@ class LiveSource:
         self._is_paced = driver is None
         quick_start = {"analyzeduration": "200000"} if "://" in source else {}
         try:
-            self._container = av.open(source, "r", driver, {**options, **quick_start}, metadata_errors="replace")
+            # As plain `options`, a size or format would also override what the device really gives.
+            self._container = av.open(
+                source, "r", driver, container_options={**options, **quick_start}, metadata_errors="replace"
+            )
         except (av.FFmpegError, ValueError) as error:
             raise MediaError(_explain(error, driver)) from error
         if not self._container.streams.video:
@@ -55,6 +59,8 @@ class LiveSource:
         )
         self.pixel_format = self.stream.codec_context.pix_fmt
         self.fps = float(self.stream.average_rate or self.stream.guessed_rate or 0)
+        if not 0 < self.fps <= _FASTEST_FPS:  # AVFoundation states no rate, but refuses one that it lacks.
+            self.fps = float(options.get("framerate", 0))
         self.is_uncompressed = self.codec in _UNCOMPRESSED
         self.frames_stand_alone = self.is_uncompressed or self.codec == "mjpeg"
 

@@ -69,7 +69,7 @@ class CameraBody:
         self._record_mode_from_s = np.inf
         self._movie_status = NEVER_FILMED
         self._deleted_in_record_mode = self._screen_restored = False
-        self.has_crashed = self.usb_forced = False
+        self.has_crashed = self.usb_forced = self.is_in_alt = False
         self.zoom_step = self.focus_mm = 0
         self.locks: set[str] = set()
         self.keys_down: dict[str, float] = {}
@@ -110,6 +110,8 @@ class CameraBody:
         self._screen_restored = True
 
     def press(self, key: str) -> None:
+        if not self.is_in_alt:
+            return
         is_new = key not in self.keys_down
         self.keys_down.setdefault(key, time.monotonic())
         if key != "video" or not is_new or not self.in_record_mode:

@@ -25,7 +25,7 @@ from rig.sim.camera_body import CARD_KIB, ZOOM_STEPS, CameraBody
 
 QUEUE_MESSAGES = 15
 _TICK_S = 0.01
-_KEYS = {"video", "shoot_half", "shoot_full", "help", "menu", "set", "playback", "zoom_in", "zoom_out"}
+_KEYS = {"video", "shoot_half", "shoot_full", "help", "menu", "set", "playback", "zoom_in", "zoom_out", "no_key"}
 _NO_SUCH_FILE = (None, b"no such file", 2)
 _ENVIRONMENT = (Path(__file__).parent / "chdk.lua").read_bytes()
 
@@ -73,6 +73,7 @@ class ScriptHost:
             if flags & FLUSH_HOST_QUEUE:
                 self._to_script.clear()
             self.script_id += 1
+            self.body.is_in_alt = True
             lua = LuaRuntime(encoding=None, unpack_returned_tuples=True, register_eval=False, register_builtins=False)
             self._step, problem = lua.execute(_ENVIRONMENT, self._calls(lua), source.rstrip(b"\0"))
             if problem:
@@ -149,6 +150,13 @@ class ScriptHost:
             body.remove(entry)
             return True
 
+        def mkdir(path: bytes) -> object:
+            entry = body.path_on_card(path.decode())
+            if not entry or entry.exists() or not entry.parent.is_dir():
+                return _NO_SUCH_FILE
+            entry.mkdir()
+            return True
+
         def force_usb(on: object) -> bool:
             body.usb_forced = bool(on)
             return True
@@ -177,8 +185,11 @@ class ScriptHost:
             "usb_force_active": force_usb,
             "set_config_autosave": lambda _: None,
             "set_exit_key": key,
+            "get_alt_mode": lambda: body.is_in_alt,
+            "enter_alt": lambda: setattr(body, "is_in_alt", True),
             "os_listdir": listdir,
             "os_stat": stat,
+            "os_mkdir": mkdir,
             "os_remove": remove,
         }
         hidden: dict[str, object] = {

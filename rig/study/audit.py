@@ -5,6 +5,7 @@ Free text stays out of the chain. Reasons go to a file in the participant's fold
 
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -12,7 +13,7 @@ from typing import Literal
 from pydantic import AwareDatetime, ValidationError
 
 from rig.study.base import Model, Pseudonym, Text, now_utc
-from rig.study.journal import Step
+from rig.study.journal import Step, remove, write
 from rig.study.manifest import participant_folder
 
 AUDIT_FILE = "audit.jsonl"
@@ -52,9 +53,21 @@ def steps_to_log(root: Path, act: Act) -> list[Step]:
     steps = [Step(action="write_at", path=AUDIT_FILE, offset=end, text=entry + "\n")]
     if act.reason and act.participant:
         path = participant_folder(act.participant) / REASONS_FILE
-        line = json.dumps({"entry_sha256": _hash(entry.encode()), "action": act.action, "reason": act.reason})
+        line = json.dumps(
+            {"entry_sha256": _hash(entry.encode()), "take_id": act.details.get("take_id"), "reason": act.reason}
+        )
         steps.append(Step(action="write_at", path=str(path), offset=_tail(root / path)[0], text=line + "\n"))
     return steps
+
+
+def steps_to_forget(root: Path, take_ids: list[str]) -> Iterator[Step]:
+    """A take that was moved leaves its earlier reasons with the participant whom it was filed under."""
+    for path in root.glob(f"sub-*/{REASONS_FILE}"):
+        lines = path.read_bytes().splitlines(keepends=True)
+        kept = [line for line in lines if not any(take_id.encode() in line for take_id in take_ids)]
+        if kept != lines:
+            relative = path.relative_to(root).as_posix()
+            yield write(relative, b"".join(kept)) if kept else remove(relative)
 
 
 def first_broken_line(path: Path) -> int | None:

@@ -17,9 +17,10 @@ from rig.study.base import read_json
 from rig.study.disk import PARTIAL_SUFFIX, Disk, sha256_of
 from rig.study.home import STUDY_FILE, keep_private
 from rig.study.journal import JOURNAL_FILE
-from rig.study.manifest import CHECKSUMS_FILE, MANIFEST_FILE, Manifest, participant_folder
+from rig.study.manifest import CHECKSUMS_FILE, ENDOSCOPE, MANIFEST_FILE, Manifest, participant_folder
 from rig.study.records import Erasure, StudyInfo
 from rig.study.store import read_checksums
+from rig.study.verify import damaged_records
 
 _TAKES = "sub-*/ses-*/task-*"
 # Some file systems keep times to two seconds only.
@@ -86,6 +87,8 @@ class _Backup:
         self._copy(Path(STUDY_FILE))  # First, so that an interrupted backup is known for what it is.
         for receipt in self._root.glob("erasures/P*.json"):
             self._erase(read_json(Erasure, receipt))
+        damaged = damaged_records(self._root)
+        self._report.problems += damaged.values()
         # Before the takes, so that every take in the copied log is one that the loop below finds.
         for path in sorted(self._root.rglob("*")):
             relative = path.relative_to(self._root)
@@ -95,7 +98,10 @@ class _Backup:
                 and relative.parts[0].startswith("sub-")
                 and relative.parts[2].startswith("task-")
             )
-            if path.is_file() and not is_hidden and not in_take and str(relative) not in (JOURNAL_FILE, STUDY_FILE):
+            # A download in progress may still have its sound, and its card has it anyway.
+            is_download = path.parent.name.startswith("incoming-") and not path.name.startswith(f"{ENDOSCOPE}-")
+            is_passing = is_hidden or is_download or str(relative) in (JOURNAL_FILE, STUDY_FILE)
+            if path.is_file() and not is_passing and not in_take and path not in damaged:
                 with suppress(FileNotFoundError):  # A daemon has just filed it.
                     self._copy(relative)
         safe = {}
@@ -118,6 +124,9 @@ class _Backup:
         except InputError as error:
             self._report.problems.append(str(error))
             return None
+        if not take.files <= sums.keys():
+            self._report.problems.append(f"{source / CHECKSUMS_FILE} is damaged, so the take was not copied.")
+            return None
         self._make_way(copy, take)
         copied_before = read_checksums(copy / CHECKSUMS_FILE) if (copy / CHECKSUMS_FILE).exists() else {}
         present = {path.name for path in source.iterdir()}
@@ -125,7 +134,8 @@ class _Backup:
         for name in sorted(sums.keys() & present, key=lambda name: name == MANIFEST_FILE):
             if not self._copy(folder / name, sums[name], is_trusted=copied_before.get(name) == sums[name]):
                 problems.append(f"{source / name}: changed since it was saved, so it was not copied. Run `rig verify`.")
-        self._copy(folder / CHECKSUMS_FILE)
+        if not problems or not copied_before:
+            self._copy(folder / CHECKSUMS_FILE)
         self._report.problems += problems
         return None if problems else take.take_id
 

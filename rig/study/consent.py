@@ -31,12 +31,12 @@ def standing(store: Store, participant: Participant) -> Standing:
     form, event = store.protocol.consent, latest_event(store, participant.id)
     if participant.state != "active":
         return participant.state
-    if event is None:
-        # A record that cannot be read may hold a refusal, which no waiver overrules.
-        unreadable = (store.root / "consent" / f"{participant.id}.json").exists()
-        return "waived" if form.waiver and RECORD_SCOPE in form.waiver.scopes and not unreadable else "not asked"
-    if not event.scopes.get(RECORD_SCOPE):
+    if event and not event.scopes.get(RECORD_SCOPE):
         return "declined"
+    if event is None or all(one.kind == "withdrawal" for one in store.consents[participant.id].events):
+        # A record that cannot be read may hold a refusal, which no waiver overrules.
+        unreadable = event is None and (store.root / "consent" / f"{participant.id}.json").exists()
+        return "waived" if form.waiver and RECORD_SCOPE in form.waiver.scopes and not unreadable else "not asked"
     return "given" if event.form_id == form.form_id and event.form_version >= form.oldest_valid_version else "outdated"
 
 
@@ -52,10 +52,11 @@ def basis_for_recording(store: Store, participant: Participant) -> ConsentBasis:
     if why_not := _WHY_NOT.get(standing(store, participant)):
         raise RefusedError(f"{participant.id} {why_not}.")
     scopes = granted_scopes(store, participant.id)
-    if event := latest_event(store, participant.id):
-        return ConsentBasis(kind="consent", reference=event.id, form_sha256=event.form_sha256, scopes=scopes)
-    assert store.protocol.consent.waiver
-    return ConsentBasis(kind="waiver", reference=store.protocol.consent.waiver.reference, scopes=scopes)
+    events, waiver = _history(store, participant.id).events, store.protocol.consent.waiver
+    if any(event.kind == "consent" for event in events):
+        return ConsentBasis(kind="consent", reference=events[-1].id, form_sha256=events[-1].form_sha256, scopes=scopes)
+    assert waiver
+    return ConsentBasis(kind="waiver", reference=waiver.reference, scopes=scopes)
 
 
 def record_consent(

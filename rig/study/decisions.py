@@ -83,7 +83,9 @@ def move(store: Store, take: Manifest, participant: Participant, trial: Trial, r
         changes |= {"participant": participant.id, "session": sessions[0].number, "consent": basis}
     moved = take.changed(**changes, take=next_take_number(store, participant.id, trial.task.id, trial.run))
     rivals = (other for other in store.takes_of(participant.id) if (other.task, other.run) == (moved.task, moved.run))
-    if take.is_practice or (take.status == "accepted" and any(other.status == "accepted" for other in rivals)):
+    if (take.is_practice and not moved.is_practice) or (
+        take.status == "accepted" and any(other.status == "accepted" for other in rivals)
+    ):
         moved = moved.changed(status=undecided_status(take), flagged=False)
 
     def renamed(name: str | None) -> str | None:

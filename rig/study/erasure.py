@@ -6,9 +6,10 @@ from pydantic import ValidationError
 
 from rig.errors import InputError, RefusedError
 from rig.study import journal
-from rig.study.audit import Act
+from rig.study.audit import Act, steps_to_forget
 from rig.study.base import describe, now_utc
 from rig.study.manifest import Stream, participant_folder
+from rig.study.protocol import choose
 from rig.study.records import CardClip, Erasure, ExportRecord, Participant
 from rig.study.store import Store
 
@@ -50,22 +51,38 @@ def erase(store: Store, participant: Participant, typed_pseudonym: str, operator
     store.commit(
         erasure,
         participant.changed(state="erased", covariates={}, skips=[]),
-        first=[journal.remove(participant_folder(participant.id))],
+        first=[*steps_to_forget(store.root, erasure.take_ids), journal.remove(participant_folder(participant.id))],
         act=Act("erase", operator, participant.id, {"takes": len(erasure.take_ids)}),
     )
     store.forget_recordings(participant.id)
     return erasure
 
 
-def note_gone_from_card(store: Store, participant: str, clip: CardClip, deleted: list[str], operator: str) -> None:
+def note_gone_from_card(store: Store, participant: str, clip: CardClip, deleted: int, operator: str) -> None:
     erasure = store.erasures[participant]
     erasure = erasure.changed(
         clips_on_cards=[other for other in erasure.clips_on_cards if other != clip],
-        deleted_from_cards=erasure.deleted_from_cards
-        | {clip.serial: erasure.deleted_from_cards.get(clip.serial, []) + deleted},
+        deleted_from_cards=erasure.deleted_from_cards + deleted,
     )
-    act = Act("erase-from-card", operator, participant, {"camera": clip.camera, "deleted": len(deleted)})
+    act = Act("erase-from-card", operator, participant, {"camera": clip.camera, "deleted": deleted})
     store.commit(_settled(erasure), act=act)
+
+
+def forget_cards(store: Store, camera: str, operator: str) -> None:
+    """Someone vouches that this camera's cards were formatted or destroyed. Clips that are only there stay pending."""
+    streams = [stream for take in store.takes.values() for stream in take.streams if stream.role == "camera"]
+    erased = [(one.participant, clip) for one in store.erasures.values() for clip in one.clips_on_cards]
+    camera = choose("camera", camera, sorted({stream.name for stream in streams} | {clip.camera for _, clip in erased}))
+    takes = [
+        take.with_stream(stream.cleared_from_card())
+        for take in store.takes.values()
+        for stream in take.streams
+        if stream.name == camera and stream.is_clearable
+    ]
+    store.commit(*takes, act=Act("forget-cards", operator, details={"camera": camera}))
+    for participant, clip in erased:
+        if clip.camera == camera:
+            note_gone_from_card(store, participant, clip, 0, operator)
 
 
 def _card_clip(take_id: str, stream: Stream) -> CardClip:

@@ -75,6 +75,9 @@ class Stream(Model):
     audio: bool = False
     sync: Sync = Sync(verdict="fail", reason="Not collected yet.")
 
+    def cleared_from_card(self) -> "Stream":
+        return self.changed(card=self.card.changed(cleared=True) if self.card else None)
+
     @property
     def is_clearable(self) -> bool:
         return self.state == "saved" and self.card is not None and not self.card.cleared
@@ -145,6 +148,12 @@ class Manifest(Model):
         return f"{self.stem}_recording-{stream}_{ending}"
 
     @property
+    def files(self) -> set[str]:
+        """All that the checksums must list."""
+        of_streams = {name for stream in self.streams for name in (stream.file, stream.frames_file) if name}
+        return {MANIFEST_FILE, FLASHES_FILE, EVENTS_FILE} | of_streams
+
+    @property
     def is_practice(self) -> bool:
         return self.run == PRACTICE_RUN
 
@@ -158,8 +167,8 @@ class Manifest(Model):
 
     @property
     def complaints(self) -> list[str]:
-        """Each needs a reason to be accepted. A device that was overridden already has one."""
-        streams = [one for one in self.streams if one.name not in self.overrides]
+        """Accepting these needs a reason. A device that was overridden and left out already has one."""
+        streams = [one for one in self.streams if one.name not in self.overrides or one.state != "missing"]
         found = [f"{stream.name}: {stream.complaint}" for stream in streams if stream.complaint]
         return [self.interruption, *found] if self.interruption else found
 

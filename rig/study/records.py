@@ -71,12 +71,17 @@ class Session(Model):
     overrides: dict[Label, Text] = {}
 
 
+class CardContents(Model):
+    card_id: Text
+    clips: list[str]
+
+
 class CardListing(Model):
     """The clips on each camera's card just before a take, by serial."""
 
     schema_version: Literal[1] = 1
     started_utc: AwareDatetime
-    clips: dict[str, list[str]]
+    cards: dict[str, CardContents]
 
 
 class CardClip(Model):
@@ -112,14 +117,13 @@ class Erasure(Model):
     clips_on_cards: list[CardClip]
     # All their clips, wherever they are now, so that none is imported again.
     clips: list[CardClip]
-    # Paths, by the camera's serial.
-    deleted_from_cards: dict[str, list[Text]] = {}
+    deleted_from_cards: int = 0
     exports_to_recall: list[Text]
     completed_utc: AwareDatetime | None = None
 
     def summary(self, has_begun: bool) -> str:
         cameras = ", ".join(sorted({clip.camera for clip in self.clips_on_cards}))
-        deleted = sum(map(len, self.deleted_from_cards.values()))
+        deleted = self.deleted_from_cards
         lines = [
             f"{'Deleted' if has_begun else 'To delete'} for {self.participant}: {len(self.take_ids)} takes, "
             "rejected and "

@@ -15,13 +15,14 @@ from rig.study.disk import sha256_of
 from rig.study.home import STUDY_FILE
 from rig.study.journal import JOURNAL_FILE
 from rig.study.manifest import CHECKSUMS_FILE, MANIFEST_FILE, Manifest, Stream
-from rig.study.records import ConsentHistory, Erasure, Participant, Session, StudyInfo
+from rig.study.records import CardListing, ConsentHistory, Erasure, Participant, Session, StudyInfo
 from rig.study.store import read_checksums
 
 _LITTER = {".ds_store", "thumbs.db", "desktop.ini", ".directory"}
 _RECORDS: dict[str, type[Model]] = {
     STUDY_FILE: StudyInfo,
     "consent/P*.json": ConsentHistory,
+    "cards/*.json": CardListing,
     "erasures/P*.json": Erasure,
     "sub-*/participant.json": Participant,
     "sub-*/ses-*/session.json": Session,
@@ -47,16 +48,11 @@ def verify(path: Path) -> Report:
     )
     patterns = ("task-*", "ses-*/task-*", "sub-*/ses-*/task-*")
     folders = [path] if is_take else sorted(one for pattern in patterns for one in path.glob(pattern) if one.is_dir())
-    records = [(model, found) for pattern, model in _RECORDS.items() for found in path.glob(pattern)]
-    if not folders and not records:
+    if not folders and not any(found for pattern in _RECORDS for found in path.glob(pattern)):
         raise InputError(f"{path} holds no take. Give the folder of a take, a session or a study.")
 
     report, manifests = Report(takes=len(folders)), []
-    for model, record in records:
-        try:
-            read_json(model, record)
-        except InputError as error:
-            report.problems.append(str(error))
+    report.problems += damaged_records(path).values()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for folder, (manifest, problems) in zip(folders, pool.map(_check_take, folders), strict=True):
             report.problems += problems
@@ -74,14 +70,25 @@ def verify(path: Path) -> Report:
     return report
 
 
+def damaged_records(folder: Path) -> dict[Path, str]:
+    problems = {}
+    for pattern, model in _RECORDS.items():
+        for path in folder.glob(pattern):
+            try:
+                read_json(model, path)
+            except InputError as error:
+                problems[path] = str(error)
+    return problems
+
+
 def _check_study(root: Path, manifests: list[Manifest]) -> Iterator[str]:
     if (root / JOURNAL_FILE).exists():
         yield f"{root / JOURNAL_FILE}: a change was interrupted. Start the daemon once to finish it."
     if len({take.simulated for take in manifests}) > 1:
         yield f"{root} holds both simulated and real takes. Move the simulated ones out."
     if not (root / AUDIT_FILE).exists():
-        return
-    if line := first_broken_line(root / AUDIT_FILE):
+        yield f"{root / AUDIT_FILE}: missing."
+    elif line := first_broken_line(root / AUDIT_FILE):
         yield f"{root / AUDIT_FILE}, line {line}: this entry or the one before it was changed or removed."
     else:
         present = {take.take_id for take in manifests}
@@ -109,7 +116,7 @@ def _check_take(folder: Path) -> tuple[Manifest | None, list[str]]:
 def _check_files(folder: Path, manifest: Manifest) -> Iterator[str]:
     listed = read_checksums(folder / CHECKSUMS_FILE)
     present = {path.name for path in folder.iterdir() if path.name.lower() not in _LITTER and path.name[:2] != "._"}
-    named = {MANIFEST_FILE} | {name for one in manifest.streams for name in (one.file, one.frames_file) if name}
+    named = manifest.files
     for name in sorted(present - listed.keys() - {CHECKSUMS_FILE}):
         yield f"{folder / name}: {'not listed in ' + CHECKSUMS_FILE if name in named else 'extra file'}."
     for name in sorted((listed.keys() | named) - present):

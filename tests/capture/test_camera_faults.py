@@ -79,11 +79,11 @@ def test_clips_that_usb_could_not_deliver_are_fetched_or_imported_later(rig):
 
 
 def test_preflight_names_each_fault_and_an_override_needs_a_reason(rig):
-    for camera, fault in (("C1", "covered"), ("C2", "low-battery"), ("C3", "unplugged")):
+    for camera, fault in (("C1", "covered"), ("C2", "low-battery"), ("C3", "card-error")):
         rig.fault(camera, fault)
     failures = {one["device"]: one["text"] for one in rig.job("preflight")["checks"] if one["level"] == "failure"}
     assert failures.keys() == {"C1", "C2", "C3"}
-    assert "LED not seen" in failures["C1"] and "battery" in failures["C2"] and "cable" in failures["C3"]
+    assert "LED not seen" in failures["C1"] and "battery" in failures["C2"] and "Check the card" in failures["C3"]
     with pytest.raises(RigError, match="Preflight failed"):
         rig.job("start-take")
     with pytest.raises(RigError, match="needs a reason"):
@@ -96,4 +96,5 @@ def test_preflight_names_each_fault_and_an_override_needs_a_reason(rig):
     assert take.overrides.keys() == failures.keys()
     assert "LED not seen" in stream_of(take, "C1").sync.reason
     assert [stream.state for stream in take.streams] == ["saved", "saved", "missing", "saved"]
-    assert rig.call("accept")["flagged"]
+    assert [complaint[:2] for complaint in take.complaints] == ["C1"]
+    assert rig.call("accept", reason="As overridden.")["flagged"]

@@ -20,11 +20,14 @@ def test_only_our_own_clips_are_cleared_and_only_after_a_matching_second_read(ri
     good_copy = (rig.study / take.folder / ours.file).read_bytes()
     (rig.study / take.folder / ours.file).write_bytes(good_copy[:-1])
 
-    with pytest.raises(RigError, match=r"second read.*damaged or missing"):
+    with pytest.raises(RigError, match=r"damaged in transfer.*damaged or missing"):
         rig.job("clear-cards")
     assert rig.card("C1") == strangers["C1"]
     assert [len(rig.card(name)) for name in ("C2", "C3")] == [2, 2]
-    assert [stream.card.cleared for stream in rig.take().streams] == [True, False, False]
+    rig.job("collect")
+    again = stream_of(rig.take(), "C2b")
+    assert again.card.received_sha256 == sha256_of(rig.simulator_folder / "cards/C2/DCIM" / again.card.path)
+    assert "Use C2b" in rig.take().complaints[0]
     (rig.study / take.folder / ours.file).write_bytes(good_copy)
 
     # Deleting in record mode would have crashed the camera by now.
@@ -76,3 +79,34 @@ def test_erasure_reaches_the_cards_and_waits_for_one_that_is_away(rig, tmp_path)
     wait_for(lambda: erasure()["completed_utc"])
     assert {name: rig.card(name) for name in before} == before
     assert [path.name for path in (rig.study / f"sub-{rig.participant}").iterdir()] == ["participant.json"]
+
+
+def test_another_card_is_never_taken_for_the_takes(rig):
+    card, stranger = rig.simulator_folder / "cards" / "C1", rig.card("C1")[0]
+    rig.job("start-take")
+    rig.fault("C1", "off")
+    rig.fault("C2", "short-transfer")  # A clip that can never be fetched must not keep the daemon busy.
+    rig.stop()
+    shutil.copytree(card, card.with_name("other"), ignore=shutil.ignore_patterns("RIG"))
+    card.rename(card.with_name("ours"))
+    card.with_name("other").rename(card)
+    on_other_card = rig.card("C1")
+    rig.fault("C1", "off", False)
+    wait_for(lambda: "another card" in (stream_of(rig.take(), "C1").problem or ""))
+
+    def waiting_for():
+        rig.settle()
+        erasure = rig.call("participant", participant=rig.participant)["erasure"]
+        return [clip["camera"] for clip in erasure["clips_on_cards"]]
+
+    rig.call("erase", participant=rig.participant, confirm=rig.participant)
+    assert (waiting_for(), rig.card("C1")) == (["C1"], on_other_card)
+    rig.fault("C1", "off")
+    shutil.rmtree(card)
+    card.with_name("ours").rename(card)
+    shutil.copy(stranger, stranger.with_name("MVI_0000.MOV"))  # Filmed by hand: which of the two is theirs?
+    rig.until(lambda now: now["devices"][0]["state"] == "away")
+    rig.fault("C1", "off", False)
+    assert (waiting_for(), len(rig.card("C1"))) == (["C1"], len(on_other_card) + 1)
+    assert rig.cli("cards", "forget", "c1").returncode == 0
+    assert waiting_for() == []

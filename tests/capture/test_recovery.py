@@ -43,7 +43,7 @@ def test_a_killed_recorder_loses_two_frames_at_the_most(rig):
     recorder = recorder_of(rig)
     recorder.kill()
     rig.kill_daemon()
-    (log,) = rig.study.glob(f"sub-*/ses-*/incoming-{take_id}/endo-01.csv")
+    (log,) = rig.study.glob(f"sub-*/ses-*/incoming-{take_id}/endo-00001.csv")
     logged = len(read_rows(log))
     rig.start_daemon()
     rig.settle()

@@ -102,6 +102,7 @@ def test_preparing_zooms_and_locks_even_after_photo_software(simulator, ip_camer
 
 def test_it_stops_by_itself_at_the_deadline(simulator, ip_camera):
     film(ip_camera, limit_s=1.5)
+    simulator.cameras["C1"].body.is_in_alt = False  # Somebody touched the Playback key.
     ip_camera.close()
     wait_for(lambda: not simulator.cameras["C1"].body.is_filming)
     assert len(ip_camera.clips()) == 2

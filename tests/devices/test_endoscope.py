@@ -4,13 +4,19 @@ import av
 import numpy as np
 import pytest
 
+from rig.capture.ingest import ingest_recording
 from rig.devices.config import EndoscopeConfig
 from rig.devices.endoscope.driver import Endoscope
+from rig.devices.endoscope.files import Job, Mailbox
 from rig.devices.endoscope.frame_log import FrameLog
 from rig.devices.endoscope.pictures import shows_no_signal
+from rig.devices.endoscope.recorder import Recorder
 from rig.errors import DeviceError
 from rig.media.clip import Clip
+from rig.media.live import LiveSource
 from rig.media.writer import Encoding, VideoWriter
+from rig.study.disk import Disk
+from rig.study.manifest import Stream
 from tests.support.running import wait_for
 
 MJPEG = Encoding("mjpeg", "yuvj420p", container="matroska")
@@ -103,3 +109,26 @@ def test_a_real_capture_is_recorded_without_losing_a_frame(samples, tmp_path):
 def test_a_real_no_signal_card_is_flagged(samples, tmp_path):
     clip, log = record(samples / "clips" / "hdmi_no_signal.mkv", tmp_path)
     assert [(fault.kind, fault.start, fault.stop) for fault in log.picture_faults] == [("no_signal", 0, len(clip))]
+
+
+def test_asking_for_a_mode_does_not_disguise_the_real_one(tmp_path):
+    path = make_source(tmp_path / "in.nut", Encoding("rawvideo", "yuv420p"), [(tick, 0) for tick in range(5)])
+    source = LiveSource(str(path), "nut", {"video_size": "64x48", "pixel_format": "yuyv422"})
+    assert (source.width, source.height, source.pixel_format) == (128, 96, "yuv420p")
+
+
+def test_a_power_cut_loses_under_two_seconds(tmp_path, monkeypatch):
+    """The recorder runs in this process here, so that its flushes can be seen."""
+    source = make_source(tmp_path / "in.mkv", MJPEG, [(tick, tick) for tick in range(225)])
+    video, on_disk = tmp_path / "out.mkv", []
+    monkeypatch.setattr(Disk, "flush", lambda _, path: path == video and on_disk.append(video.read_bytes()))
+    config = EndoscopeConfig(source=str(source), driver="stream")
+    recorder = Recorder(Job(config=config, video=video, log=tmp_path / "out.csv", limit_s=60), Mailbox(tmp_path))
+    recorder.run()
+    recorder.stop_asked.set()
+    frames = [0]
+    for image in list(on_disk):
+        video.write_bytes(image + b"\xa3\x99 torn")
+        frames.append(ingest_recording(Stream(name="endo", role="endoscope"), video, None).stream.frames)
+    assert frames[-1] == 225
+    assert np.diff(frames).max() < 2 * 50

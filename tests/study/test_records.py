@@ -8,6 +8,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from rig.daemon import desk
+from rig.daemon.messages import Move
 from rig.daemon.schemas import write_schemas
 from rig.errors import InputError, RefusedError
 from rig.study import consent, decisions, erasure, visits
@@ -48,6 +50,7 @@ def test_a_waiver_is_named_in_the_manifest_but_never_overrules_a_no(store):
     )
     participant = visits.enrol(store, "expert", {}, "tester")
     visits.start_session(store, participant, "tester")
+    consent.withdraw_scopes(store, participant, ["public"], "tester")
     take = decisions.accept(store, records.record(store), None, "tester")
     assert (take.consent.kind, take.consent.reference) == ("waiver", "EC 12")
     consent.record_consent(store, participant, [], "paper", "tester")
@@ -200,3 +203,15 @@ def test_the_published_schemas_are_current_and_accept_real_documents(store, tmp_
         jsonschema.validate(document, current[f"{name}-v1.json"])
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(document | {"extra": 1}, current[f"{name}-v1.json"])
+
+
+def test_a_moved_practice_take_stays_practice_and_its_reasons_follow_it_into_erasure(store):
+    right = records.seat(store)
+    records.seat(store)
+    take = decisions.reject(store, records.record(store, practice=True), "secret reason", "tester")
+    moved = desk.handle(store, Move(name="move", take=take.take_id, participant=right.id, reason="Misfiled."), "tester")
+    assert (moved.participant, moved.status, moved.run) == (right.id, "practice", 0)
+    decisions.move(store, moved, store.participant("P002"), store.protocol.trial("incision", 1), "secret", "tester")
+    decisions.move(store, store.takes[take.take_id], right, store.protocol.trial("incision", 1), "secret", "tester")
+    erasure.erase(store, right, right.id, "tester")
+    assert not any(b"secret" in path.read_bytes() for path in store.root.rglob("*") if path.is_file())

@@ -44,6 +44,7 @@ def files_in(root):
         (lambda video: video.with_name("notes.txt").touch(), "notes.txt: extra"),
         (lambda video: video.with_name("SHA256SUMS").unlink(), "SHA256SUMS"),
         (lambda video: video.with_name("manifest.json").write_text("{}"), "manifest.json"),
+        (lambda video: (video.parents[3] / "audit.jsonl").unlink(), "audit.jsonl: missing"),
         (lambda video: shutil.rmtree(video.parent), "its folder is missing"),
         (lambda video: flip_a_bit(video.parents[3] / "audit.jsonl"), "audit.jsonl, line"),
     ],
@@ -116,3 +117,22 @@ def test_a_backup_never_writes_over_other_data(store, take, tmp_path):
         back_up(store.root, new_study(tmp_path / "other"))
     with pytest.raises(InputError, match="overlaps"):
         back_up(store.root, store.root / "backup")
+
+
+@pytest.mark.parametrize(
+    "name", ["SHA256SUMS", "manifest.json", "events.csv", "P001.json", "session.json", "participant.json"]
+)
+def test_a_backup_keeps_its_good_copy_of_any_emptied_record(store, take, tmp_path, name):
+    back_up(store.root, tmp_path / "copy")
+    before = files_in(tmp_path / "copy")
+    next(store.root.rglob(name)).write_text("")
+    assert back_up(store.root, tmp_path / "copy").problems
+    assert files_in(tmp_path / "copy") == before
+
+
+def test_a_backup_leaves_out_downloads_that_still_have_their_sound(store, take, tmp_path):
+    (incoming := store.root / take.incoming_folder).mkdir()
+    for name in ("C1-MVI_0001.MOV", "endo-00001.mkv"):
+        (incoming / name).write_bytes(records.tiny_clip())
+    back_up(store.root, tmp_path / "copy")
+    assert [path.name for path in (tmp_path / "copy" / take.incoming_folder).iterdir()] == ["endo-00001.mkv"]

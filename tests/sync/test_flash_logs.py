@@ -31,6 +31,7 @@ def test_logs_as_people_save_them(tmp_path, text):
         (b"time_s,level\n1,25,1\n", "line 2: more cells"),
         (b"time_s;level\n1.234,5;1\n", "line 2: time_s is '1.234,5'"),
         (b"time_s,level\nnan,1\n", "plain number"),
+        (b"time_s,level\n#DIV/0!,1\n", "plain number"),
         (b"time_s,level\n1,2\n", "level is '2'"),
         (b"time_s,level\n1,1\n1,0\n", "both on and off"),
         (b"time_s,level\n", "no flash"),

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,6 +44,10 @@ class CameraStatus:
         return self.phase == "recording"
 
     @property
+    def has_token(self) -> bool:
+        return self.token != "-"
+
+    @property
     def is_status_odd(self) -> bool:
         return self.is_filming and self.movie_status != _MOVIE_RECORDING
 
@@ -72,6 +77,10 @@ class Camera:
     def close(self) -> None:
         if self._link:
             self._link[0].transport.close()
+        self._link = None
+
+    def abandon_link(self) -> None:
+        """For a call that is stuck in native code, where closing could hang too."""
         self._link = None
 
     def status(self) -> CameraStatus:
@@ -121,6 +130,11 @@ class Camera:
                 names += page
                 if len(names) >= int(total) or not page:
                     return sorted(filter(_CLIP_PATH.fullmatch, names))
+
+    def card_id(self) -> str:
+        """Marks the card if it is new to us. Formatting makes it a new one."""
+        with self._talking() as (_, script):
+            return script.ask("card", secrets.token_hex(4).upper(), patience_s=10)
 
     def size_of(self, clip: str) -> int:
         with self._talking() as (_, script):

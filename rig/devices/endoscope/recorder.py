@@ -39,13 +39,7 @@ def open_source(config: EndoscopeConfig) -> LiveSource:
     if config.driver == "stream":
         source = LiveSource(config.source, None, {})
     else:
-        format_key = (
-            "input_format"
-            if config.driver == "v4l2"
-            else "vcodec"
-            if config.input_format == "mjpeg"
-            else "pixel_format"
-        )
+        format_key = "input_format" if config.driver == "v4l2" else "pixel_format"
         wanted = {
             "video_size": config.width and config.height and f"{config.width}x{config.height}",
             "framerate": config.fps and f"{config.fps:g}",
@@ -115,8 +109,8 @@ class Recorder:
                     raise frame
                 if frame is None or frame.arrival_s > stop_s:
                     return
-                heard_s = time.monotonic()
-                self._store(source, frame, video, log)
+                if self._store(source, frame, video, log):
+                    heard_s = time.monotonic()
             now_s = time.monotonic()
             if now_s - self._status.heartbeat_s >= _REPORT_EVERY_S or self._frames == 1:
                 self._count(log)
@@ -130,12 +124,12 @@ class Recorder:
             if now_s > stop_s and inbox.empty():
                 return
             if now_s - heard_s > _SILENCE_S and inbox.empty():
-                raise DeviceError("it stopped sending frames. Check the HDMI and USB cables")
+                raise DeviceError("it stopped sending usable frames. Check the HDMI and USB cables")
 
-    def _store(self, source: LiveSource, frame: LiveFrame, video: LiveRecording | None, log: FrameLogWriter) -> None:
+    def _store(self, source: LiveSource, frame: LiveFrame, video: LiveRecording | None, log: FrameLogWriter) -> bool:
         pts_s = video.write(frame) if video else frame.pts_s
         if pts_s is None:
-            return
+            return False
         is_repeat = source.frames_stand_alone and frame.data == self._previous
         self._previous = frame.data
         if frame.is_keyframe and frame.arrival_s - self._looked_s >= (0.5 if video else 0.1):
@@ -144,6 +138,7 @@ class Recorder:
         self._recent_pts_s.append(pts_s)
         log.add(pts_s, frame.arrival_s, is_repeat, self._picture)
         log.release(pts_s if source.frames_stand_alone else frame.dts_s)
+        return True
 
     def _look_at(self, source: LiveSource, frame: LiveFrame) -> None:
         self._looked_s = frame.arrival_s

@@ -1,5 +1,7 @@
 """One participant's consent and takes, and the ways to put either right."""
 
+from dataclasses import replace
+
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -104,7 +106,9 @@ class ParticipantScreen(RigScreen):
     @action
     async def action_move(self) -> None:
         if take := self._selected:
-            trial = self._trial_question("" if take.is_practice else f"{take.task} {take.run}")
+            trial = self._trial_question(f"{take.task} {take.run}")
+            if take.is_practice:
+                trial = replace(trial, options=trial.options | {trial.answer: "practice"})
             questions = [
                 Question("participant", "Participant", answer=take.participant),
                 trial,

@@ -90,7 +90,10 @@ class VerdictScreen(SessionScreen):
         step, reason = self.rig.snapshot.step, None
         if take.complaints and not take.is_practice:
             form = reason_form(
-                "Accept a take that has faults", "It stays flagged, with your reason.", "Accept all the same"
+                "Accept a take that has faults",
+                "It stays flagged, with your reason.",
+                "Accept all the same",
+                " ".join(take.overrides.values()),
             )
             if not (answers := await self.app.push_screen_wait(form)):
                 return

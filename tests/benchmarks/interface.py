@@ -1,0 +1,109 @@
+"""What the operator waits for, in a real terminal: python -m tests.benchmarks.interface"""
+
+import argparse
+import os
+import select
+import statistics
+import subprocess
+import sys
+import tempfile
+import termios
+import time
+from pathlib import Path
+
+from rig.study import decisions
+from rig.study.disk import Disk
+from rig.study.store import Store
+from tests.support import records
+from tests.support.running import end, rig_command, running_rig
+
+ESCAPE = b"\x1b"
+
+
+class Terminal:
+    def __init__(self, study):
+        self.descriptor, device = os.openpty()
+        termios.tcsetwinsize(device, (50, 160))
+        command = [sys.executable, "-m", "rig", "tui", "--study", study]
+        self.process = subprocess.Popen(command, stdin=device, stdout=device, stderr=device)
+
+    def seconds_until(self, text, keys=b""):
+        while select.select([self.descriptor], [], [], 0)[0]:
+            os.read(self.descriptor, 2**16)
+        started_s, shown = time.perf_counter(), b""
+        os.write(self.descriptor, keys)
+        while text.encode() not in shown:
+            assert select.select([self.descriptor], [], [], 30)[0], f"{text} never showed"
+            shown += os.read(self.descriptor, 2**16)
+        return time.perf_counter() - started_s
+
+
+class HastyDisk(Disk):
+    def flush(self, path):
+        pass
+
+    def _flush_folder(self, folder):
+        pass
+
+
+def fill(study, participants):
+    store = Store(study, HastyDisk())
+    for _ in range(participants):
+        records.seat(store)
+        for _ in range(6):
+            take = records.record(store)
+            streams = [take.streams[0].changed(name=f"C{number}") for number in range(6)]
+            decisions.accept(store, take.changed(streams=streams), "Made up.", "tester")
+
+
+def timed(action):
+    started_s = time.perf_counter()
+    action()
+    return time.perf_counter() - started_s
+
+
+def run(folder, participants):
+    with running_rig(folder) as rig:
+        end(rig.daemon)
+        fill(rig.study, participants)
+        print(f"daemon start on {participants} participants: {timed(rig.start_daemon):.2f} s")
+        rig.call("end-session")
+        rig.settle()
+        time.sleep(3)
+        for command in (["--help"], ["status", "--study", rig.study], ["overview", "--study", rig.study]):
+            print(
+                f"rig {command[0]}: "
+                f"{statistics.median(timed(lambda c=command: rig_command(*c)) for _ in range(5)):.2f} s"
+            )
+        terminal = Terminal(rig.study)
+        print(f"rig tui, from launch to the full overview: {terminal.seconds_until(f'P{participants:03}'):.2f} s")
+        rig.seat()
+        rig.call("confirm", step="privacy")
+        terminal.seconds_until("Start the take")
+        time.sleep(1)
+        print(f"back to the overview: {terminal.seconds_until(f'P{participants:03}', ESCAPE):.2f} s")
+        rig.job("preflight")
+        print(f"start to cue: {timed(lambda: rig.job('start-take')):.2f} s")
+        time.sleep(3)
+        for name, text, key, undo in (
+            ("mark", "marks: {}", b"m", b""),
+            ("stop dialog", "Keep recording", b"\r", ESCAPE),
+        ):
+            delays_s = []
+            for count in range(1, 16):
+                delays_s.append(terminal.seconds_until(text.format(count), key))
+                os.write(terminal.descriptor, undo)
+                time.sleep(0.43)
+            print(
+                f"{name} while recording: median {statistics.median(delays_s) * 1e3:.0f} ms, "
+                f"worst {max(delays_s) * 1e3:.0f} ms"
+            )
+        terminal.process.kill()
+        print(f"stop to verdict: {timed(rig.stop):.2f} s")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--participants", type=int, default=520)
+    with tempfile.TemporaryDirectory() as scratch:
+        run(Path(scratch), **vars(parser.parse_args()))
