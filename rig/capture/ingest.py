@@ -59,7 +59,12 @@ def ingest_recording(stream: Stream, video: Path, flashes: FlashLog | None) -> I
     stream = stream.changed(drops=log.drops, repeats=sum(log.repeats), picture_faults=log.picture_faults)
     if blank := sum(fault.stop - fault.start for fault in log.picture_faults if fault.kind == "no_signal"):
         stream = stream.changed(problem=f"No signal in {blank} of {len(clip)} frames. Check the HDMI cable.")
-    return replace(_describe(stream, clip, None, flashes, log.lag_s, np.array(log.repeats)), log=log)
+    ingested = replace(_describe(stream, clip, None, flashes, log.lag_s, np.array(log.repeats)), log=log)
+    is_frozen = any(fault.kind == "frozen" for fault in log.picture_faults)
+    if is_frozen and not blank and (ingested.evidence.failure or ingested.evidence.doubts):
+        problem = "The picture froze, so sync is not certain. Check that the tower is not paused."
+        return replace(ingested, stream=ingested.stream.changed(problem=problem))
+    return ingested
 
 
 def _copy(clip: Clip) -> Clip:

@@ -27,7 +27,9 @@ def choose_trial(store: Store, simulated: bool, task: str | None, run: int | Non
         holds, rig = ("simulated", "real") if store.info.simulated else ("real", "simulated")
         raise RefusedError(f"This study holds {holds} takes, and this rig is {rig}. Use another study.")
     if waiting := visits.take_to_review(store, session.participant):
-        raise RefusedError(f"{waiting.folder.name} awaits a decision. Accept or reject it first.")
+        raise RefusedError(
+            f"Take {waiting.take} of {waiting.task} {waiting.run} awaits a decision. Accept or reject it first."
+        )
     rows = visits.progress(store, session.participant)
     if task is not None:
         rows = [row for row in rows if row.trial.task == store.protocol.task(task)]

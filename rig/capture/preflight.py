@@ -153,7 +153,7 @@ async def _check_led(station: Station, broken: set[str]) -> list[Check]:
         await asyncio.sleep(_PICTURE_DELAY_S if looks else 0)
         looks.append(await live_views(station))
     names = [camera.name for camera in station.cameras] + [ENDOSCOPE] * bool(station.endoscope)
-    problem = "LED not seen. Put an LED in this view, and keep hands clear of it."
+    problem = "LED not seen. Is one in view and uncovered, and the picture live?"
     return [
         _outcome(
             name,

@@ -50,6 +50,6 @@ def _unfinished_participant(client: Client) -> str | None:
         return str(session["participant"])
     rows = client.call("overview")["participants"]
     return next(
-        (row["id"] for row in rows if row["trials_done"] < row["trials"] and row["consent"] in ("given", "not asked")),
+        (row["id"] for row in rows if row["has_more_to_do"] and row["consent"] in ("given", "not asked")),
         None,
     )

@@ -54,7 +54,7 @@ def overview(
         print_json(view)
     elif participant:
         print(
-            f"{view['participant']['id']}, {view['participant']['group']}. Consent {view['consent']}: "
+            f"{view['participant']['id']}, {view['participant']['group']}. Consent: {view['consent']}. Allowed: "
             f"{', '.join(view['granted']) or 'no scope'}."
         )
         folder = "sub-{participant}/ses-{session:02}/task-{task}_run-{run:02}_take-{take:02}"

@@ -15,6 +15,7 @@ def trial_views(store: Store, participant: str) -> list[TrialView]:
             title=row.trial.title,
             instructions=row.trial.task.instructions,
             state=row.state,
+            is_flagged=any(take.flagged for take in row.takes),
         )
         for row in visits.progress(store, participant)
     ]
@@ -62,7 +63,8 @@ def _row(store: Store, participant: Participant) -> ParticipantRow:
         id=participant.id,
         group=participant.group,
         consent=standing,
-        trials_done=sum(row.state in ("accepted", "skipped") for row in trials),
+        trials_done=sum(row.state == "accepted" for row in trials),
+        trials_skipped=sum(row.state == "skipped" for row in trials),
         trials=len(trials),
         last_visit=f"{takes[-1].started_utc.astimezone():%Y-%m-%d}" if takes else "",
         has_more_to_do=standing in ("given", "waived", "not asked", "outdated")
@@ -74,7 +76,7 @@ def _row(store: Store, participant: Participant) -> ParticipantRow:
 def _attention(store: Store, participant: Participant, standing: consent.Standing, takes: list[Manifest]) -> str:
     erasure = store.erasures.get(participant.id)
     needs = {
-        "erasure waits for a card": erasure and erasure.clips_on_cards,
+        "erasure pending": erasure and erasure.clips_on_cards,
         "clips to collect": any(
             one.state == "pending" for take in takes if take.status != "recording" for one in take.streams
         ),

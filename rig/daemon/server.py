@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 # A command that runs without a daemon holds the study for a moment.
 _LOCK_WAIT_S = 2.0
 _MAX_REQUESTS_IN_FLIGHT = 64
+# A client drops a reply that it has not read by the time the connection closes.
+_LAST_REPLY_S = 0.2
 
 
 def run_daemon(
@@ -124,6 +126,7 @@ async def _serve(store: Store, config: RigConfig, listen: str | None, on_ready: 
             on_ready()
             await service.shutdown_asked.wait()
             await controller.shut_down()
+            await asyncio.sleep(_LAST_REPLY_S)
             for task in tasks:
                 task.cancel()
         log.info("stopped")

@@ -58,14 +58,17 @@ def _session(controller: Controller, session: Session) -> SessionView:
     has_failures = any(
         check.level == "failure" and check.device not in session.overrides for check in controller.checks
     )
-    due = {
-        "review": review is not None,
-        "collect": uncollected and not has_trials_left,
-        "close": not has_trials_left or participant.state == "stopped",
+    towards_recording = {
         "consent": consent.standing(store, participant) not in ("given", "waived"),
         "briefing": unconfirmed - {PRIVACY_STEP},
         "preflight": unconfirmed or has_failures,
         "record": True,
+    }
+    due = {
+        "review": review is not None,
+        "collect": uncollected and not has_trials_left,
+        "close": not has_trials_left or participant.state == "stopped",
+        **towards_recording,
     }
     return SessionView.model_validate(
         {
@@ -73,6 +76,7 @@ def _session(controller: Controller, session: Session) -> SessionView:
             "group": participant.group,
             "number": session.number,
             "next_step": next(step for step, is_due in due.items() if is_due),
+            "step_towards_recording": next(step for step, is_due in towards_recording.items() if is_due),
             "briefing": [
                 step.changed(video=step.video and str(store.root / step.video))
                 for step in store.protocol.briefing_for(participant.group)
@@ -137,7 +141,7 @@ def _camera(camera: CameraDevice, should_film: bool) -> DeviceView:
         return DeviceView(name=camera.name, level="failure", state="stopped", detail=detail)
     return DeviceView(
         name=camera.name,
-        level="ok",
+        level="warning" if any(check.level != "ok" for check in supplies_of(camera)) else "ok",
         state="ready" if camera.status.is_idle else camera.status.phase,
         detail=detail,
     )

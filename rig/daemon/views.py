@@ -19,6 +19,7 @@ class TrialView(Model):
     title: str
     instructions: str
     state: TrialState
+    is_flagged: bool
 
 
 class SessionView(Model):
@@ -26,6 +27,8 @@ class SessionView(Model):
     group: str
     number: int
     next_step: Literal["consent", "briefing", "preflight", "record", "review", "collect", "close"]
+    # What would come next if there were another trial to record.
+    step_towards_recording: Literal["consent", "briefing", "preflight", "record"]
     briefing: list[BriefingStep]
     confirmed: list[str]
     overrides: dict[str, str]
@@ -105,6 +108,7 @@ class ParticipantRow(Model):
     group: str
     consent: Standing
     trials_done: int
+    trials_skipped: int
     trials: int
     last_visit: str
     attention: str

@@ -120,6 +120,8 @@ class Trial:
     def title(self) -> str:
         if self.run == PRACTICE_RUN:
             return f"{self.task.label}, practice"
+        if self.task.repetitions == 1:
+            return self.task.label
         return f"{self.task.label}, repetition {self.run} of {self.task.repetitions}"
 
 

@@ -17,6 +17,9 @@ _SOURCE_RATES_HZ = np.array([15, 20, 24000 / 1001, 24, 25, 30000 / 1001, 30, 48,
 _SLIP_FRAMES = (800, 1260)
 # Less change than this, in grey levels per cell, is no motion to judge by.
 _LEAST_MOTION = 0.005
+# More repeats than this are a cadence, which vouches for each of them.
+_STEADY_SHARE = 0.02
+_HEAD = 4
 
 
 @dataclass(frozen=True)
@@ -47,13 +50,20 @@ def from_changes(card: FrameClock, changes: Floats) -> Iterator[Cadence]:
     pace, novelty = _pace(changes), changes.mean(axis=1)
     around = _neighbours(novelty, 3)
     liveliest = np.minimum(around[:, :3].max(axis=1), around[:, 3:].max(axis=1))
-    # Hands slow down and speed up too, but not within a single frame.
+    # Hands slow down and speed up too, but not within a single frame. A light that blinks changes far more.
     is_abrupt = (_neighbours(pace, 1) > 0.7).all(axis=1)
+    quietest = around[:, 1:5].min(axis=1)
+    is_lone_repeat = is_abrupt & (pace < 0.12)
+    is_dead_still = (novelty < 0.03 * quietest) & (quietest > 2 * _LEAST_MOTION)
+    is_jump = is_abrupt & (pace > 1.9) & (novelty < 3 * np.median(around, axis=1))
     guesses = [
-        _filled_in(novelty == 0, novelty),
-        _filled_in(is_abrupt & (pace < 0.3), novelty),
-        novelty < 0.15 * liveliest,  # Where most frames are repeats, there is no usual pace.
-        _skips(np.flatnonzero(is_abrupt & (pace > 1.65)), len(pace)),
+        _filled_in(novelty == 0, novelty) if (novelty == 0).mean() > _STEADY_SHARE else (novelty == 0) & (quietest > 0),
+        is_lone_repeat,
+        is_lone_repeat | is_dead_still,
+        _filled_in(pace < 0.3, novelty) if (pace < 0.3).mean() > _STEADY_SHARE else is_lone_repeat,
+        # Where most frames are repeats, there is no usual pace.
+        novelty < 0.15 * liveliest if (novelty < 0.15 * liveliest).mean() > 0.3 else is_lone_repeat,
+        _skips(np.flatnonzero(is_jump), len(pace)),
         np.zeros(len(pace), int),
     ]
     tried: list[Ints] = []
@@ -89,7 +99,12 @@ def _cadences(card: FrameClock, slips: Ints) -> Iterator[Cadence]:
     if pictures[-1] < ticks[-1] / 5:
         return
     slope, intercept = np.polyfit(ticks, pictures, 1)
-    if np.ptp(pictures - slope * ticks - intercept) > 1.1:
+    stray = pictures - slope * ticks - intercept
+    if slips.mean() > _STEADY_SHARE:
+        # A codec is still refining its first picture, which hides an early repeat. The cadence knows better.
+        correction = np.round((stray[_HEAD:].max() + stray[_HEAD:].min()) / 2 - stray[:_HEAD])
+        pictures[:_HEAD], stray[:_HEAD] = pictures[:_HEAD] + correction, stray[:_HEAD] + correction
+    if np.ptp(stray) > 1.1 + 2 / max(1, np.abs(slips).sum()):
         return  # Two steady clocks never stray further than a picture.
     rate_hz = slope / card.period_s
     mismatch = np.abs(_SOURCE_RATES_HZ / rate_hz - 1)

@@ -8,17 +8,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from textual import events
 from textual.app import App
 from textual.binding import Binding
 from textual.css.query import NoMatches
 from textual.screen import ModalScreen, Screen
 
 from rig.capture.states import Phase
-from rig.daemon.views import Snapshot
+from rig.daemon.views import Snapshot, TrialView
 from rig.errors import RefusedError, RigError
 from rig.study.protocol import Protocol
 from rig.tui import words
-from rig.tui.dialogs import Pick
+from rig.tui.dialogs import Form, Pick
 from rig.tui.link import Link
 from rig.tui.screens.base import RigScreen
 from rig.tui.screens.briefing import BriefingScreen
@@ -28,12 +29,14 @@ from rig.tui.screens.preflight import PreflightScreen
 from rig.tui.screens.record import RecordScreen
 from rig.tui.screens.verdict import VerdictScreen
 
+# A second Enter within this of the last is a bounce, or a key held down.
+BOUNCE_S = 0.6
 _TAKE_PHASES = (Phase.STARTING, Phase.OPENING, Phase.RECORDING, Phase.CLOSING)
 _STEP_SCREENS: dict[str, type[RigScreen]] = {
     "briefing": BriefingScreen,
     "preflight": PreflightScreen,
     "record": RecordScreen,
-    "review": VerdictScreen,
+    "consent": OverviewScreen,
     "collect": CloseScreen,
     "close": CloseScreen,
 }
@@ -56,6 +59,7 @@ class RigApp(App[None]):
         Binding("question_mark", "help", "Help"),
         Binding("q", "quit", "Quit"),
         Binding("ctrl+t", "toggle_dark", "Light or dark", show=False),
+        Binding("ctrl+c", "quit", show=False),
         Binding("ctrl+r", "restart_daemon", show=False),
     ]
     snapshot: Snapshot
@@ -74,7 +78,12 @@ class RigApp(App[None]):
         self.last_participant: str | None = None
         self._restart_daemon, self._faults = restart_daemon, faults
         self._is_connected = False
-        self._is_following, self._is_looking_at_devices = True, False
+        self._is_following = True
+        # A screen that the operator asked for, in place of the one that is due.
+        self._detour: type[RigScreen] | None = None
+        self.chosen_trial: TrialView | None = None
+        self.is_bouncing = False
+        self._enter_pressed_s = 0.0
         self._base: RigScreen | None = None
         self._routing = asyncio.Lock()
         self._scratch = tempfile.TemporaryDirectory(prefix="rig-")
@@ -99,6 +108,24 @@ class RigApp(App[None]):
     def on_unmount(self) -> None:
         self.link.close()
         self._scratch.cleanup()
+
+    async def on_event(self, event: events.Event) -> None:
+        if (
+            isinstance(event, events.Key | events.MouseDown)
+            and not event.is_forwarded
+            and getattr(event, "key", "enter") == "enter"
+        ):
+            self.is_bouncing, self._enter_pressed_s = event.time - self._enter_pressed_s < BOUNCE_S, event.time
+        await super().on_event(event)
+
+    async def submit(self, form: Form, send: Callable[[dict[str, str]], Awaitable[object]]) -> None:
+        """A refusal brings the form back as it was filled in."""
+        while answers := await self.push_screen_wait(form):
+            try:
+                await send(dict(answers))
+                return
+            except RigError as error:
+                form = form.again(answers, str(error))
 
     async def ask(self, name: str, /, **arguments: object) -> Any:
         return await self.link.call(name, "", arguments)
@@ -133,18 +160,18 @@ class RigApp(App[None]):
         screen.run_worker(run(), group="queries")
 
     def tell(self, message: str) -> None:
-        self.notify(message, markup=False)
+        self.notify(message, timeout=4, markup=False)
 
-    def follow_session(self) -> None:
-        self._is_following = True
+    def follow_session(self, chosen_trial: TrialView | None = None) -> None:
+        self._is_following, self._detour, self.chosen_trial = True, None, chosen_trial
         self.run_action_steps(self._route())
 
     def leave_session(self) -> None:
-        self._is_following = self._is_looking_at_devices = False
+        self._is_following = False
         self.run_action_steps(self._route())
 
-    def look_at_devices(self, is_looking: bool) -> None:
-        self._is_looking_at_devices = is_looking
+    def detour_to(self, step: str | None) -> None:
+        self._detour = _STEP_SCREENS[step] if step else None
         self.run_action_steps(self._route())
 
     async def _follow_daemon(self) -> None:
@@ -179,18 +206,21 @@ class RigApp(App[None]):
     def _screen_due(self) -> type[RigScreen]:
         phase, session = self.snapshot.phase, self.snapshot.session
         if phase in _TAKE_PHASES:
-            self._is_following, self._is_looking_at_devices = True, False
+            self._is_following, self._detour = True, None
+            self.chosen_trial = self.chosen_trial if phase == Phase.STARTING else None
             return RecordScreen
         if not self._is_following or session is None or session.next_step == "consent":
-            self._is_looking_at_devices = False
+            self._detour = None
             return OverviewScreen
-        if phase in (Phase.COLLECTING, Phase.RECOVERING):
+        if phase in (Phase.COLLECTING, Phase.RECOVERING) or session.next_step == "review":
             return VerdictScreen
-        return PreflightScreen if self._is_looking_at_devices else _STEP_SCREENS[session.next_step]
+        return self._detour or _STEP_SCREENS[session.step_towards_recording if self.chosen_trial else session.next_step]
 
     async def _route(self) -> None:
         async with self._routing:
             if not isinstance(self._base, due := self._screen_due()):
+                if isinstance(self.screen, Form):
+                    self.tell("The rig has moved on, so the open form was closed without saving.")
                 while len(self.screen_stack) > 2:  # What was asked there no longer applies.
                     await self.screen.dismiss(None)
                 is_first, self._base = self._base is None, due()

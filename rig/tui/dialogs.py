@@ -1,6 +1,7 @@
 """Dialogs. One that stops or destroys something is answered with a letter, which a bouncing Enter cannot press."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from textual import events
 from textual.app import ComposeResult
@@ -59,10 +60,17 @@ class Form(ModalScreen[dict[str, str] | None]):
     BINDINGS = [Binding("escape", "dismiss(None)"), Binding("enter", "submit")]
 
     def __init__(
-        self, title: str, text: str, questions: Sequence[Question], action: str, optional: Collection[str] = ()
+        self,
+        title: str,
+        text: str,
+        questions: Sequence[Question],
+        action: str,
+        optional: Collection[str] = (),
+        problem: str = "",
     ) -> None:
         super().__init__()
         self._title, self._text, self._action = title, text, action
+        self._asked, self._optional, self._problem = questions, optional, problem
         self._questions = Questions(questions)
         self._required = [question for question in questions if question.key not in optional]
 
@@ -72,10 +80,14 @@ class Form(ModalScreen[dict[str, str] | None]):
             if self._text:
                 yield Static(words.text(self._text), classes="dialog-text")
             yield self._questions
-            yield Static(id="missing")
+            yield Static(words.signed("failure", self._problem) if self._problem else "", id="missing")
             yield Horizontal(
                 KeyButton("Enter", self._action, is_main=True), KeyButton("Esc", "Cancel"), classes="buttons"
             )
+
+    def again(self, answers: Mapping[str, str], problem: str) -> "Form":
+        questions = [replace(question, answer=answers.get(question.key, "")) for question in self._asked]
+        return Form(self._title, self._text, questions, self._action, self._optional, problem)
 
     def on_input_submitted(self) -> None:
         self.action_submit()

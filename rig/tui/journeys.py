@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rig.daemon.views import ParticipantView, StudyView
+from rig.daemon.views import ParticipantView, StudyView, TrialView
 from rig.study.records import Erasure
 from rig.tui.dialogs import Form, Pick
 from rig.tui.screens.consent import ConsentScreen
@@ -43,7 +43,7 @@ async def resume(rig: "RigApp", participant: str) -> None:
         await open_session(rig, participant)
 
 
-async def open_session(rig: "RigApp", participant: str) -> bool:
+async def open_session(rig: "RigApp", participant: str, trial: TrialView | None = None) -> None:
     if (other := rig.snapshot.session) and other.participant != participant:
         question = Pick(
             f"{other.participant}'s session is still open",
@@ -51,16 +51,17 @@ async def open_session(rig: "RigApp", participant: str) -> bool:
             {"y": f"End it, and go on with {participant}"},
         )
         if not await rig.push_screen_wait(question):
-            return False
+            return
         await rig.command("end-session")
     await rig.command("start-session", participant=participant)
-    rig.follow_session()
-    return True
+    rig.follow_session(trial)
 
 
 async def tend_cards(rig: "RigApp") -> None:
     study = StudyView.model_validate(await rig.ask("overview"))
-    options = {"g": f"Collect {study.clips_to_collect} clips that are only on a card"} if study.clips_to_collect else {}
+    options = (
+        {"g": f"Collect the {study.clips_to_collect} clips that are not saved yet"} if study.clips_to_collect else {}
+    )
     options |= {"y": f"Clear {study.clips_to_clear} saved clips from the cards"} if study.clips_to_clear else {}
     text = "A clip is deleted only after a second read has matched our copy. That takes as long as downloading it did."
     if not options:
@@ -81,7 +82,8 @@ async def withdraw(rig: "RigApp", view: ParticipantView) -> None:
     if answer == "s":
         await rig.command("withdraw", participant=participant)
     elif answer == "d":
-        scope = Question("scope", "Scope", {scope: scope for scope in view.granted})
+        labels = {scope.id: scope.label for scope in rig.protocol.consent.scopes}
+        scope = Question("scope", "No longer", {scope: labels.get(scope, scope) for scope in view.granted})
         if answers := await rig.push_screen_wait(Form("Drop a scope", "", [scope], "Drop it")):
             await rig.command("withdraw", participant=participant, scopes=[answers["scope"]])
     elif answer == "x":
@@ -92,8 +94,7 @@ async def withdraw(rig: "RigApp", view: ParticipantView) -> None:
             [Question("typed", f"Type {participant}")],
             "Erase",
         )
-        if answers := await rig.push_screen_wait(form):
-            await rig.command("erase", participant=participant, confirm=answers["typed"])
+        await rig.submit(form, lambda answers: rig.command("erase", participant=participant, confirm=answers["typed"]))
 
 
 async def _view(rig: "RigApp", participant: str) -> ParticipantView:

@@ -37,12 +37,13 @@ class Link:
                 reply = await self._status.run(partial(Client.status, after=number))
             except RigError:
                 number = None
+                for lane in (self._commands, self._pictures):  # The next daemon will have another address.
+                    await lane.run(Client.close)
                 yield None
                 await asyncio.sleep(0.3)
                 continue
-            if reply["number"] != number:
-                number = reply["number"]
-                yield Snapshot.model_validate(reply)
+            number = reply["number"]
+            yield Snapshot.model_validate(reply)
 
     async def call(self, name: str, step: str, arguments: dict[str, object]) -> Any:
         def send(client: Client) -> Any:

@@ -15,8 +15,7 @@ from textual import events
 
 from rig.sim.faults import FaultSwitches
 from rig.study.verify import verify
-from rig.tui.app import RigApp
-from rig.tui.screens.base import BOUNCE_S
+from rig.tui.app import BOUNCE_S, RigApp
 from tests.support.running import read_rows, running_rig
 
 HOSTILE = "[/dev/tty] [b]é漢 $x \x1b[31m\x07=1"
@@ -144,19 +143,19 @@ async def test_a_trainee_from_enrolment_to_a_closed_session_with_a_retake(rig):
         await operator.does("Stop the take")
         await operator.sees("Keep recording")
         await operator.pilot.click(operator.app.screen.query("Button")[1])
-        await operator.sees("Suturing [/x], repetition 1 of 1", "waiting to be collected")
+        await operator.sees("Suturing [/x]", "waiting to be collected")
         await operator.matches("ready")
         await operator.opens("k", "Skip this trial")
         await operator.types(HOSTILE)
         await operator.press("enter")
         await operator.does("Collect the clips")
         await operator.does("Accept the take")
-        await operator.sees("P001 can go", "still on the cards: 4")
+        await operator.sees("P001 has finished", "still on the cards: 4")
         await operator.matches("close")
         await operator.opens("c", "Clear 4 saved clips")
         await operator.opens("y", "Nothing of this study is on the cards")
         await operator.does("End the session")
-        await operator.sees("1 of 32 finished")
+        await operator.sees("1/2 1 skipped")
 
     view = rig.call("participant", participant="P001")
     assert (view["granted"], view["participant"]["covariates"]["experience"]) == (["record", "training"], TAMED)
@@ -188,9 +187,10 @@ async def test_an_expert_with_an_override_a_practice_take_a_move_and_an_erasure(
         await operator.sees("Keep recording")
         await operator.press("y")
         await operator.does("Put the practice take aside")
-        await operator.sees("Incision, repetition 1 of 1", "Start the take")
-        await operator.opens("e", "End this session?")
-        await operator.opens("y", "Enrol a new participant")
+        await operator.sees("Incision", "Start the take")
+        await operator.opens("e", "can return another day")
+        await operator.does("End the session")
+        await operator.sees("Enrol a new participant")
         rig.mend_all()
 
         await operator.opens("o", "Who is operating?")
@@ -204,7 +204,7 @@ async def test_an_expert_with_an_override_a_practice_take_a_move_and_an_erasure(
         await operator.types(other)
         await operator.press("tab", "2")
         await operator.types(HOSTILE)
-        await operator.opens("enter", f"It is now sub-{other}")
+        await operator.opens("enter", f"It is now {other}")
         await operator.opens("escape", "Carry on")
         await operator.press("slash", *other, "down")
         await operator.opens("d", "incomplete")
@@ -213,9 +213,17 @@ async def test_an_expert_with_an_override_a_practice_take_a_move_and_an_erasure(
         await operator.opens("enter", "accepted, flagged")
         await operator.opens("question_mark", "only erasure")
         await operator.opens("escape", "Back to the study")
+        await operator.opens("g", "Record a trial again")
+        await operator.press("2")
+        await operator.opens("enter", "I see no face")  # Not straight into a take.
+        await operator.does("I see no face")
+        await operator.sees("Suturing [/x]", "Start the take")
+        await operator.opens("escape", "Search by")
+        await operator.press("slash", *other, "down")
+        await operator.opens("d", "accepted, flagged")
+        await operator.opens("w", "Erase everything")
+        await operator.opens("x", "cannot be undone")
         for typed, outcome in ((HOSTILE, "Nothing was erased"), (other, "Deleted from cards: 1")):
-            await operator.opens("w", "Erase everything")
-            await operator.opens("x", "cannot be undone")
             await operator.types(typed)
             await operator.opens("enter", outcome)
 

@@ -1,7 +1,6 @@
 """The frame around every screen: where you are, what is wrong, the one next step, and the devices."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import wraps
@@ -25,8 +24,6 @@ if TYPE_CHECKING:
     from rig.tui.app import RigApp
 
 STEPS = ("Consent", "Briefing", "Preflight", "Record", "Verdict", "Close")
-# A second Enter within this of a new step is a bounce.
-BOUNCE_S = 0.6
 
 Arguments = ParamSpec("Arguments")
 OnScreen = TypeVar("OnScreen", bound="RigScreen")
@@ -52,7 +49,7 @@ class RigScreen(Screen[None]):
     def __init__(self) -> None:
         super().__init__()
         self._next: Callable[[], None] | None = None
-        self._next_label, self._next_since_s = "", 0.0
+        self._next_label = ""
         self._shown: dict[str, Content] = {}
         self._is_ready = False
 
@@ -117,8 +114,10 @@ class RigScreen(Screen[None]):
 
     def offer(self, label: str, step: Callable[[], None] | None = None) -> None:
         """What Enter does now. Without `step`, the label says what everyone is waiting for."""
+        if self.rig.is_watching and self.STEP and step:
+            label, step = f"The operator's next step: {label}", None
         if label != self._next_label:
-            self._next_label, self._next_since_s = label, time.monotonic()
+            self._next_label = label
             button = self.query_one("#next Button", Button)
             button.label = KeyButton.caption("Enter", label) if step else words.text(label)
             button.disabled = step is None
@@ -127,8 +126,7 @@ class RigScreen(Screen[None]):
         self._next = step
 
     def action_next(self) -> None:
-        is_bounce = self.STEP and time.monotonic() - self._next_since_s < BOUNCE_S
-        if self._next and not is_bounce:
+        if self._next and not (self.STEP and self.rig.is_bouncing):
             self._next()
 
     @on(Button.Pressed)
@@ -139,9 +137,10 @@ class RigScreen(Screen[None]):
 
     async def fetch_pictures(self, take_id: str | None = None) -> None:
         for gallery in self.query(Gallery):
-            if gallery.display and gallery.size.height:
+            if gallery.display:
                 with suppress(RigError):
                     gallery.show(pictures=await self.rig.link.views(take_id, gallery.tile_width))
+                    self.update_all()
 
     def repeat(self, job: Callable[[], Awaitable[None]], pause_s: float) -> None:
         """For as long as this screen is there, and never two at once."""

@@ -10,6 +10,7 @@ from textual.widgets import Static
 from rig.capture.states import DOING
 from rig.daemon.views import ParticipantView, Snapshot, StudyView
 from rig.tui import journeys, words
+from rig.tui.dialogs import Pick
 from rig.tui.screens.base import action
 from rig.tui.screens.session import SessionScreen, trial_list
 
@@ -20,7 +21,11 @@ class CloseScreen(SessionScreen):
         "Collect any clips that are still on cards before the participant leaves: only then is there a verdict. "
         "Clearing reads each clip a second time, and deletes it from its card only if our copy matches."
     )
-    BINDINGS = [Binding("c", "cards", "Cards")]
+    BINDINGS = [
+        Binding("c", "cards", "Cards"),
+        Binding("e", "leave_uncollected", "End without collecting"),
+        Binding("escape", "overview", "Back"),
+    ]
 
     def __init__(self) -> None:
         super().__init__()
@@ -37,14 +42,15 @@ class CloseScreen(SessionScreen):
             self._loaded = snapshot.step
             self.rig.run_query(self, partial(self._load, session.participant))
         self.put("trials", trial_list(session))
-        must_collect = session.next_step == "collect"
+        must_collect, left = bool(session.uncollected_takes), sum(trial.state == "to do" for trial in session.trials)
+        title = (
+            f"{session.participant} can return another day for the rest"
+            if left
+            else f"{session.participant} has finished"
+        )
         self.put(
             "title",
-            words.text(
-                f"Ask {session.participant} to wait for the verdicts"
-                if must_collect
-                else f"{session.participant} can go"
-            ),
+            words.text(f"Ask {session.participant} to wait: not every take has a verdict" if must_collect else title),
         )
         if not self.is_idle:
             progress = ": {} of {}".format(*snapshot.cards_cleared) if snapshot.cards_cleared else ""
@@ -55,8 +61,8 @@ class CloseScreen(SessionScreen):
             self.offer("End the session", self.action_finish)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action == "end_session":
-            return self.is_idle and bool(self.rig.snapshot.session and self.rig.snapshot.session.next_step == "collect")
+        if action == "leave_uncollected":
+            return self.is_idle and bool(self.rig.snapshot.session and self.rig.snapshot.session.uncollected_takes)
         return self.is_idle if action == "cards" else super().check_action(action, parameters)
 
     async def _load(self, participant: str) -> None:
@@ -73,9 +79,7 @@ class CloseScreen(SessionScreen):
         ]
         if study.clips_to_collect:
             summary.append(
-                words.signed(
-                    "warning", f"Clips that are only on a card: {study.clips_to_collect}. Press c to collect them."
-                )
+                words.signed("warning", f"Clips not collected yet: {study.clips_to_collect}. Press c to collect them.")
             )
         if study.clips_to_clear:
             summary.append(
@@ -92,6 +96,19 @@ class CloseScreen(SessionScreen):
     @action
     async def action_cards(self) -> None:
         await journeys.tend_cards(self.rig)
+
+    def action_overview(self) -> None:
+        session = self.rig.snapshot.session
+        if session and session.next_step not in ("close", "collect"):
+            self.rig.detour_to(None)  # They have changed their mind about ending early.
+        else:
+            super().action_overview()
+
+    @action
+    async def action_leave_uncollected(self) -> None:
+        text = "If a take turns out bad, it cannot be repeated. The clips stay on the cards until they are collected."
+        if await self.app.push_screen_wait(Pick("End without a verdict?", text, {"y": "End the session"})):
+            await self.rig.command("end-session")
 
     @action
     async def action_finish(self) -> None:

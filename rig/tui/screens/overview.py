@@ -28,7 +28,8 @@ class OverviewScreen(RigScreen):
         Binding("d", "details", "Details"),
         Binding("c", "cards", "Cards"),
         Binding("o", "operator", "Operator"),
-        Binding("escape,down", "leave_search", show=False),
+        Binding("down", "leave_search", show=False),
+        Binding("escape", "clear_search", show=False),
     ]
 
     def __init__(self) -> None:
@@ -44,10 +45,10 @@ class OverviewScreen(RigScreen):
         yield Input(placeholder="/  Search by pseudonym, group, or what needs attention", compact=True, max_length=80)
         table: DataTable[Text] = DataTable(cursor_type="row", zebra_stripes=True)
         for label, width in (
-            ("Participant", 11),
-            ("Group", 10),
+            ("Pseudonym", 9),
+            ("Group", None),
             ("Consent", 9),
-            ("Trials", 7),
+            ("Trials", None),
             ("Last take", 10),
             ("Attention", None),
         ):
@@ -61,6 +62,8 @@ class OverviewScreen(RigScreen):
         row = self._selected
         if snapshot.phase != Phase.IDLE:
             self.offer(f"The rig is {DOING[snapshot.phase]}…")
+        elif row is None and self.query_one(Input).value and not self._rows:
+            self.offer("Nobody matches. Clear the search", self.action_clear_search)
         elif row is None:
             self.offer("Enrol a new participant", self.action_enrol)
         elif row.has_more_to_do:
@@ -91,7 +94,7 @@ class OverviewScreen(RigScreen):
             f"Participants who need attention: {sum(bool(row.attention) for row in study.participants)}": any(
                 row.attention for row in study.participants
             ),
-            f"Clips still to collect from cards: {study.clips_to_collect} (press c)": study.clips_to_collect,
+            f"Clips not collected yet: {study.clips_to_collect} (press c)": study.clips_to_collect,
             **dict.fromkeys(study.damage[:2], True),
         }
         found = [words.signed("warning", need) for need, applies in needs.items() if applies]
@@ -118,6 +121,10 @@ class OverviewScreen(RigScreen):
 
     def action_search(self) -> None:
         self.query_one(Input).focus()
+
+    def action_clear_search(self) -> None:
+        self.query_one(Input).clear()
+        self.action_leave_search()
 
     def action_leave_search(self) -> None:
         self.query_one(DataTable).focus()
@@ -151,4 +158,5 @@ class OverviewScreen(RigScreen):
 
 def _cells(row: ParticipantRow) -> list[str]:
     trials = f"{row.trials_done}/{row.trials}{' ✓' * (row.trials_done == row.trials)}"
+    trials += f" {row.trials_skipped} skipped" * bool(row.trials_skipped)
     return [row.id, row.group, row.consent, trials, row.last_visit, row.attention and f"! {row.attention}"]

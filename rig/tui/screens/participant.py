@@ -14,6 +14,8 @@ from rig.tui.dialogs import Form, reason_form
 from rig.tui.screens.base import RigScreen, action
 from rig.tui.widgets.questions import Question
 
+_STANDINGS = {"declined": "Does not agree to be filmed", "stopped": "Has withdrawn from further recording"}
+
 
 class ParticipantScreen(RigScreen):
     HELP = (
@@ -42,7 +44,7 @@ class ParticipantScreen(RigScreen):
         yield Static(id="title", classes="heading")
         yield Static(id="consent-state")
         table: DataTable[Text] = DataTable(cursor_type="row", zebra_stripes=True)
-        table.add_columns("Task", "Run", "Take", "Status", "Sync", "Reason")
+        table.add_columns("Task", "Repetition", "Take", "Status", "Sync", "Reason")
         yield table
 
     def show(self, snapshot: Snapshot) -> None:
@@ -69,7 +71,8 @@ class ParticipantScreen(RigScreen):
         view = self._view = ParticipantView.model_validate(
             await self.rig.ask("participant", participant=self._pseudonym)
         )
-        covariates = (f"{name}: {answer}" for name, answer in view.participant.covariates.items())
+        labels = {covariate.id: covariate.label for covariate in self.rig.protocol.covariates}
+        covariates = (f"{labels.get(name, name)}: {answer}" for name, answer in view.participant.covariates.items())
         self.put("title", words.text(" · ".join([view.participant.id, view.participant.group, *covariates])))
         history = [
             words.muted(
@@ -78,10 +81,15 @@ class ParticipantScreen(RigScreen):
             )
             for event in view.events[-3:]
         ]
-        standing = words.signed(view.consent, f"Consent {view.consent}: {', '.join(view.granted) or 'no scope'}")
+        standing = words.signed(
+            view.consent,
+            _STANDINGS.get(view.consent, f"Consent {view.consent}")
+            + f". Allowed: {', '.join(view.granted) or 'nothing'}",
+        )
+        skips = [words.muted(f"Skipped {skip.task} {skip.run}: {skip.reason}") for skip in view.participant.skips[-4:]]
         self.put(
             "consent-state",
-            words.text(view.erasure.summary(True)) if view.erasure else words.lines([standing, *history]),
+            words.text(view.erasure.summary(True)) if view.erasure else words.lines([standing, *history, *skips]),
         )
         table, row = self.query_one(DataTable), self.query_one(DataTable).cursor_row
         table.display = bool(view.takes)
@@ -92,7 +100,13 @@ class ParticipantScreen(RigScreen):
     def _trial_question(self, answer: str = "") -> Question:
         trials = self._view.trials if self._view else []
         return Question(
-            "trial", "Trial", {f"{trial.task} {trial.run}": f"{trial.task} {trial.run}" for trial in trials}, answer
+            "trial",
+            "Trial",
+            {
+                f"{trial.task} {trial.run}": f"{trial.task} {trial.run}" + " (skipped)" * (trial.state == "skipped")
+                for trial in trials
+            },
+            answer,
         )
 
     @action
@@ -115,26 +129,22 @@ class ParticipantScreen(RigScreen):
                 Question("reason", "Reason"),
             ]
             text = "Say whose take it really is, and of which trial. They must have given consent."
-            if answers := await self.app.push_screen_wait(Form("Move this take", text, questions, "Move")):
+
+            async def move(answers: dict[str, str]) -> None:
                 task, run = answers.pop("trial").split()
-                moved = Manifest.model_validate(
-                    await self.rig.command("move", take=take.take_id, task=task, run=int(run), **answers)
+                moved = await self.rig.command("move", take=take.take_id, task=task, run=int(run), **answers)
+                self.rig.tell(
+                    f"It is now {moved['participant']}'s take {moved['take']} of {task} {run}: {moved['status']}."
                 )
-                self.rig.tell(f"It is now {moved.folder}, {moved.status}.")
+
+            await self.rig.submit(Form("Move this take", text, questions, "Move"), move)
 
     @action
     async def action_again(self) -> None:
-        form = Form(
-            "Record a trial again",
-            "Recording starts at once. Earlier takes are kept.",
-            [self._trial_question()],
-            "Start",
-        )
-        if (answers := await self.app.push_screen_wait(form)) and await journeys.open_session(
-            self.rig, self._pseudonym
-        ):
-            task, run = answers["trial"].split()
-            await self.rig.command("start-take", task=task, run=int(run))
+        form = Form("Record a trial again", "Earlier takes are kept.", [self._trial_question()], "Go on")
+        if (answers := await self.app.push_screen_wait(form)) and self._view:
+            trial = next(trial for trial in self._view.trials if f"{trial.task} {trial.run}" == answers["trial"])
+            await journeys.open_session(self.rig, self._pseudonym, trial)
 
     @action
     async def action_consent(self) -> None:

@@ -63,9 +63,17 @@ class PreflightScreen(SessionScreen):
             for device, group in groupby(checks, lambda check: check.device)
         ]
         self.put(
-            "checks", words.columns(rows or [[words.signed("idle", name), words.muted("checking…")] for name in order])
+            "checks",
+            words.columns(
+                rows
+                or [
+                    [words.signed("idle", name), words.muted("not checked yet" if self.is_idle else "checking…")]
+                    for name in order
+                ]
+            ),
         )
-        self.query_one(Gallery).show({device.name: device.name for device in snapshot.devices if device.has_view})
+        views = [device.name for device in snapshot.devices if device.has_view]
+        self.query_one(Gallery).show({name: name for name in views})
         if not self.is_idle:
             self.offer("Checking every device. Keep hands clear of the LEDs…")
         elif self._failures:
@@ -75,6 +83,8 @@ class PreflightScreen(SessionScreen):
             )
         elif not snapshot.checks:
             self.offer("Check every device", self.action_check)
+        elif unseen := [name for name in views if name not in overrides and not self.query_one(Gallery).has(name)]:
+            self.offer(f"Waiting for a picture from {', '.join(unseen)}…")
         else:
             self.offer("I see no face and no patient text in any view", self.action_confirm)
 
@@ -90,7 +100,7 @@ class PreflightScreen(SessionScreen):
     @action
     async def action_confirm(self) -> None:
         await self.rig.command("confirm", step=PRIVACY_STEP)
-        self.rig.look_at_devices(False)
+        self.rig.detour_to(None)
 
     @action
     async def action_override(self) -> None:

@@ -54,7 +54,7 @@ class RecordScreen(SessionScreen):
 
     def show(self, snapshot: Snapshot) -> None:
         session, take, phase = snapshot.session, snapshot.take, snapshot.phase
-        subject = take or (session and session.next_trial)
+        subject = take or self.rig.chosen_trial or (session and session.next_trial)
         again = f" · take {take.number}" if take and take.number > 1 else ""
         self.put("title", words.text(subject.title + again if subject else ""))
         self.put("instructions", words.text(subject.instructions if subject else ""))
@@ -123,14 +123,17 @@ class RecordScreen(SessionScreen):
             return snapshot.phase == Phase.RECORDING
         if action == "collect":
             return self.is_idle and bool(snapshot.session and snapshot.session.uncollected_takes)
-        return self.is_idle if action in ("practise", "skip", "devices") else super().check_action(action, parameters)
+        if action == "skip":
+            return self.is_idle and self.rig.chosen_trial is None
+        return self.is_idle if action in ("practise", "devices") else super().check_action(action, parameters)
 
     def action_devices(self) -> None:
-        self.rig.look_at_devices(True)
+        self.rig.detour_to("preflight")
 
     @action
     async def action_start(self) -> None:
-        await self.rig.command("start-take")
+        trial = self.rig.chosen_trial
+        await self.rig.command("start-take", **({"task": trial.task, "run": trial.run} if trial else {}))
 
     @action
     async def action_practise(self) -> None:
@@ -141,7 +144,9 @@ class RecordScreen(SessionScreen):
     @action
     async def action_stop(self) -> None:
         step = self.rig.snapshot.step
-        options = {"y": "Stop, and see the verdict", "l": "Stop, and collect later"}
+        options = {"y": "Stop, and see the verdict"}
+        if any(device.has_view and not device.is_endoscope for device in self.rig.snapshot.devices):
+            options["l"] = "Stop, and collect later"
         if answer := await self.app.push_screen_wait(Pick("Stop the take?", "", options, cancel="Keep recording")):
             await self.rig.command("stop-take", step, collect_later=answer == "l")
 

@@ -6,8 +6,7 @@ from textual.content import Content
 from rig.capture.states import Phase
 from rig.daemon.views import SessionView
 from rig.tui import words
-from rig.tui.dialogs import Pick
-from rig.tui.screens.base import RigScreen, action
+from rig.tui.screens.base import RigScreen
 
 
 class SessionScreen(RigScreen):
@@ -24,11 +23,8 @@ class SessionScreen(RigScreen):
     def action_overview(self) -> None:
         self.rig.leave_session()
 
-    @action
-    async def action_end_session(self) -> None:
-        text = "All that was recorded is kept. The participant can return another day and carry on."
-        if await self.app.push_screen_wait(Pick("End this session?", text, {"y": "End the session"})):
-            await self.rig.command("end-session")
+    def action_end_session(self) -> None:
+        self.rig.detour_to("close")
 
 
 def trial_list(session: SessionView, most: int | None = None) -> Content:
@@ -40,8 +36,10 @@ def trial_list(session: SessionView, most: int | None = None) -> Content:
     return words.columns(
         [
             [
-                words.signed("current" if trial == due else trial.state, trial.title),
-                words.muted("" if trial.state == "to do" else trial.state),
+                words.signed(
+                    "current" if trial == due else "warning" if trial.is_flagged else trial.state, trial.title
+                ),
+                words.muted("" if trial.state == "to do" else trial.state + ", flagged" * trial.is_flagged),
             ]
             for trial in trials
         ]

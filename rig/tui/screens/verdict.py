@@ -81,7 +81,7 @@ class VerdictScreen(SessionScreen):
             return take is not None and any(stream.state == "pending" for stream in take.streams)
         if action in ("accept", "retake"):
             return take is not None and not take.is_practice and (action == "retake" or bool(take.complaints))
-        return super().check_action(action, parameters)
+        return action != "end_session" and super().check_action(action, parameters)
 
     @action
     async def action_accept(self) -> None:
@@ -136,7 +136,7 @@ def _stream_row(take: Manifest, stream: Stream) -> list[Content]:
     }
     return [
         words.text(stream.name, "bold"),
-        words.signed(sync.verdict if is_saved else "failure", verdict),
+        words.signed("failure" if not is_saved else "warning" if stream.problem else sync.verdict, verdict),
         words.text("-" if stream.frames is None else str(stream.frames)),
         words.text("-" if sync.offset_s is None else f"{sync.offset_s - take.started_s:+.4f} s"),
         words.text("-" if sync.error_bound_s is None else f"±{sync.error_bound_s * 1e3:.1f} ms"),

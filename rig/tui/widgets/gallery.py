@@ -31,6 +31,9 @@ class Gallery(Widget):
     def tile_width(self) -> int:
         return self._arrangement()[1]
 
+    def has(self, name: str) -> bool:
+        return name in self._pictures
+
     def show(self, captions: dict[str, str] | None = None, pictures: dict[str, Thumbnail] | None = None) -> None:
         """Either may be left as it is."""
         captions, pictures = captions or self._captions, self._pictures if pictures is None else pictures
