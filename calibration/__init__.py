@@ -1,1 +1,20 @@
-"""Camera geometry on plain arrays. This package imports nothing from `rig`."""
+"""Lenses and poses of several cameras, from a board. Takes arrays, and imports nothing from `rig`.
+
+Lengths are millimetres. Geometry is OpenCV's: x_camera = R x_world + t, and the first pixel's centre is (0, 0).
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+class CalibrationError(Exception):
+    """The message names the cause and the remedy."""
+
+
+def seen(points: Array) -> Array:
+    """What was not seen is NaN throughout this package."""
+    return np.asarray(~np.isnan(points[..., 0]))

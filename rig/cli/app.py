@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from rig.cli import daemon, participants, simulation, sync, takes, upkeep
+from rig.cli import calibrate, daemon, participants, simulation, sync, takes, upkeep
 
 
 def _group(summary: str, commands: dict[str, Callable[..., None]]) -> typer.Typer:
@@ -70,6 +70,9 @@ _take = _group(
 )
 app.add_typer(_session, name="session")
 app.add_typer(_take, name="take")
+app.add_typer(
+    _group("Lenses and poses, from a board.", {"board": calibrate.board, "solve": calibrate.solve}), name="calibrate"
+)
 app.add_typer(
     _group("The cameras' memory cards.", {"clear": upkeep.clear_cards, "forget": upkeep.forget_cards}), name="cards"
 )

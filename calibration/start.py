@@ -1,0 +1,157 @@
+"""A first guess: each lens alone, then cameras chained along the pairs that share most views."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from calibration import Array, CalibrationError, seen
+from calibration.boards import Board
+from calibration.cameras import Camera
+from calibration.views import Track
+
+FEWEST_VIEWS = 4
+_FEWEST_SHARED = 3
+_LENS_VIEWS = 16
+_LARGEST_OFFSET_S = 5.0
+_SIMPLE_LENS = (
+    cv2.CALIB_USE_INTRINSIC_GUESS | cv2.CALIB_FIX_PRINCIPAL_POINT | cv2.CALIB_FIX_ASPECT_RATIO
+    | cv2.CALIB_ZERO_TANGENT_DIST | cv2.CALIB_FIX_K2 | cv2.CALIB_FIX_K3
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Sighted:
+    """A camera, its track, and the board's pose (4x4) in its own frame for each picture; NaN where unseen."""
+
+    camera: Camera
+    track: Track
+    poses: Array
+
+    @property
+    def has_pose(self) -> Array:
+        return np.asarray(~np.isnan(self.poses[:, 0, 0]))
+
+    @property
+    def world_to_camera(self) -> Array:
+        return np.vstack([np.column_stack([self.camera.rotation, self.camera.translation_mm]), [0, 0, 0, 1]])
+
+
+def sight(track: Track, board: Board) -> Sighted:
+    counts = seen(track.corners).sum(axis=1)
+    usable = np.flatnonzero(counts)
+    if len(usable) < FEWEST_VIEWS:
+        raise CalibrationError(
+            f"{track.name} shows enough of the board in only {len(usable)} of {len(counts)} pictures. "
+            "Hold it closer to that camera, still and well lit, at several tilts."
+        )
+    good = usable[counts[usable] >= np.median(counts[usable])]
+    chosen = track.corners[good[:: -(-len(good) // _LENS_VIEWS)]]
+    focal_px, (width, height) = 0.9 * max(track.size), track.size
+    guess = np.array([[focal_px, 0, (width - 1) / 2], [0, focal_px, (height - 1) / 2], [0, 0, 1]])
+    _, matrix, distortion, _, _ = cv2.calibrateCamera(
+        [board.corners_mm[seen(view)].astype(np.float32) for view in chosen],
+        [view[seen(view)].astype(np.float32) for view in chosen],
+        track.size, guess.copy(), np.zeros(5), flags=_SIMPLE_LENS,
+    )  # fmt: skip
+    if not 0.2 < matrix[0, 0] / focal_px < 8 or abs(np.ravel(distortion)[0]) > 1:  # A board that was never tilted.
+        matrix, distortion = guess, np.zeros(5)
+    lens = np.array([matrix[0, 0], matrix[1, 1], matrix[0, 2], matrix[1, 2], *np.ravel(distortion)])
+    camera = Camera(track.name, track.size, lens, np.eye(3), np.zeros(3))
+    return Sighted(camera, track, np.array([_pose(camera, board, view) for view in track.corners]))
+
+
+def _pose(camera: Camera, board: Board, corners: Array) -> Array:
+    pose, visible = np.full((4, 4), np.nan), seen(corners)
+    if visible.any():
+        _, rotation, translation = cv2.solvePnP(
+            board.corners_mm[visible], corners[visible], camera.matrix, camera.distortion, flags=cv2.SOLVEPNP_SQPNP
+        )
+        pose = np.eye(4)
+        pose[:3, :3], pose[:3, 3] = cv2.Rodrigues(rotation)[0], np.ravel(translation)
+    return pose
+
+
+def chain(cameras: Sequence[Sighted], board: Board) -> list[Sighted]:
+    """Poses in the first camera's frame, times on its clock, and chessboard corners in its order."""
+    placed, waiting = {0: cameras[0]}, dict(enumerate(cameras[1:], start=1))
+    while waiting:
+        shared, known, new = max(
+            (len(_shared(placed[known], one)[0]), -known, -new) for known in placed for new, one in waiting.items()
+        )
+        if shared < _FEWEST_SHARED:
+            names = [", ".join(one.camera.name for one in group.values()) for group in (waiting, placed)]
+            raise CalibrationError(
+                f"{names[0]} and {names[1]} see the board together in at most {shared} pictures, and {_FEWEST_SHARED} "
+                "are needed. Hold it between one camera of each group, facing both."
+            )
+        placed[-new] = _place(_in_step(placed[-known], waiting.pop(-new), board), placed[-known], board)
+    return [placed[number] for number in range(len(cameras))]
+
+
+def _shared(known: Sighted, new: Sighted, shift_s: float = 0.0) -> tuple[Array, Array]:
+    theirs = new.track.nearest(known.track.times_s - shift_s)
+    ours = np.flatnonzero(known.has_pose & (theirs >= 0) & new.has_pose[theirs])
+    return ours, theirs[ours]
+
+
+def _turn_poses(board: Board) -> Array:
+    """For each order of the corners, the motion of the board that it amounts to."""
+    poses = np.tile(np.eye(4), (len(board.turns), 1, 1))
+    for pose, turn in zip(poses, board.turns, strict=True):
+        pose[:2, :2] = np.linalg.lstsq(board.corners_mm[:, :2], board.corners_mm[turn, :2])[0].T
+    return poses
+
+
+def _disagreements(known: Sighted, new: Sighted, board: Board, shift_s: float, most: int) -> tuple[Array, Array]:
+    """Relative poses that some shared views propose, and how badly each fits each view in each turn, in mm."""
+    ours, theirs = _shared(known, new, shift_s)
+    turned = new.poses[theirs][:, None] @ _turn_poses(board)
+    stride = -(-len(ours) // most) or 1
+    proposals = (turned[::stride] @ np.linalg.inv(known.poses[ours[::stride]])[:, None]).reshape(-1, 4, 4)
+    outline = np.column_stack([board.corners_mm[[0, board.corner_grid[0] - 1, -1]], np.ones(3)]).T
+    expected = proposals[:, None] @ (known.poses[ours] @ outline)
+    return proposals, np.linalg.norm(expected[:, :, None] - turned @ outline, axis=-2).mean(axis=-1)
+
+
+def _in_step(known: Sighted, new: Sighted, board: Board) -> Sighted:
+    """Videos that began at different moments, to the nearest picture. The fit finds the rest."""
+    if not (known.track.is_video and new.track.is_video) or (known.track.is_synchronised and new.track.is_synchronised):
+        return new
+    reach, least_shared = int(_LARGEST_OFFSET_S / new.track.step_s), max(8, len(_shared(known, new)[0]) // 2)
+
+    def misfit_mm(shift_s: float) -> float:
+        if len(_shared(known, new, shift_s)[0]) < least_shared:
+            return np.inf
+        return float(np.median(_disagreements(known, new, board, shift_s, 6)[1].min(axis=2), axis=1).min())
+
+    shift_s = min((steps * new.track.step_s for steps in range(-reach, reach + 1)), key=misfit_mm)
+    if not misfit_mm(shift_s) < 0.7 * misfit_mm(0):
+        return new
+    return replace(new, track=replace(new.track, times_s=new.track.times_s + shift_s))
+
+
+def _place(new: Sighted, known: Sighted, board: Board) -> Sighted:
+    proposals, misfits_mm = _disagreements(known, new, board, 0, 40)
+    scores_mm = misfits_mm.min(axis=2).mean(axis=1) / 4 + np.median(misfits_mm.min(axis=2), axis=1)
+    best = int(scores_mm.argmin())
+    turns = misfits_mm.argmin(axis=2)
+    rivals = (turns != turns[best]).mean(axis=1) > 0.5
+    if rivals.any() and scores_mm[rivals].min() < 2 * scores_mm[best] + 0.1 * board.square_mm:
+        raise CalibrationError(
+            f"{known.camera.name} and {new.camera.name} cannot tell which end of the chessboard is which. "
+            "Move and tilt it more between pictures, or use a ChArUco board."
+        )
+    corners, poses, theirs = new.track.corners.copy(), new.poses.copy(), _shared(known, new)[1]
+    if len(board.turns) > 1:
+        # A picture that is not shared follows its nearest shared one, since a video's corners keep their order.
+        for picture in np.flatnonzero(new.has_pose):
+            turn = turns[best, np.abs(theirs - picture).argmin()]
+            corners[picture], poses[picture] = (
+                corners[picture, board.turns[turn]],
+                poses[picture] @ _turn_poses(board)[turn],
+            )
+    pose = proposals[best] @ known.world_to_camera
+    camera = replace(new.camera, rotation=pose[:3, :3], translation_mm=pose[:3, 3])
+    return Sighted(camera, replace(new.track, corners=corners), poses)

@@ -1,0 +1,1 @@
+"""Feeds files to the `calibration` package."""

@@ -1,0 +1,55 @@
+"""Scores a calibration on held-out pictures, with OpenCV's own detectors and none of ours."""
+
+import cv2
+import numpy as np
+
+from calibration.boards import Board
+from calibration.cameras import triangulate
+from calibration.solve import calibrate
+from rig.calibrate.inputs import open_inputs
+from rig.calibrate.run import tracks_of
+
+DESK_BOARD = Board.parse("charuco:4x5:54:40.5:DICT_4X4_1000")
+
+
+def board_errors_mm(cameras, pixels, board):
+    """Between all pairs of triangulated corners."""
+    points_mm, (first, second) = triangulate(cameras, pixels), np.triu_indices(len(board.corners_mm), 1)
+    printed_mm = np.linalg.norm(board.corners_mm[first] - board.corners_mm[second], axis=-1)
+    return np.linalg.norm(points_mm[..., first, :] - points_mm[..., second, :], axis=-1) - printed_mm
+
+
+def without(tracks, is_held):
+    for track in tracks:
+        corners = track.corners.copy()
+        corners[is_held] = np.nan
+        yield type(track)(**vars(track) | {"corners": corners})
+
+
+def desk_score_mm(folder, as_stills=False):
+    """Frames 4 to 7 of every twelve are held out, and triangulated with no time offset."""
+    paths, is_held = sorted(folder.glob("cam_*.mp4")), np.arange(57) // 4 % 3 == 1
+    tracks, board = tracks_of(paths, DESK_BOARD)
+    tracks = [type(track)(**vars(track) | {"is_video": not as_stills}) for track in without(tracks, is_held)]
+    pixels, detector = np.full((4, 57, 12, 2), np.nan), cv2.aruco.CharucoDetector(DESK_BOARD.charuco())
+    for number, source in enumerate(open_inputs(paths)):
+        for frame in np.flatnonzero(is_held):
+            corners, ids, _, _ = detector.detectBoard(
+                255 - cv2.cvtColor(source.clip.picture(frame).rgb(), cv2.COLOR_RGB2GRAY)
+            )
+            if ids is not None:
+                pixels[number, frame, np.ravel(ids)] = np.reshape(corners, (-1, 2))
+    return np.sqrt(np.nanmean(board_errors_mm(calibrate(tracks, board).cameras, pixels, board) ** 2))
+
+
+def stereo_scores(folders):
+    """RMS in pixels on all pairs, and in millimetres leaving out one pair at a time."""
+    tracks, board = tracks_of(folders, Board.parse("chess:9x6:25"))
+    errors_mm = [
+        board_errors_mm(
+            calibrate(list(without(tracks, pair)), board).cameras, [track.corners[pair] for track in tracks], board
+        )
+        for pair in range(len(tracks[0].corners))
+    ]
+    residuals_px = np.concatenate(calibrate(tracks, board).residuals_px)
+    return np.sqrt((residuals_px**2).sum(axis=1).mean()), np.sqrt(np.mean(np.square(errors_mm)))
