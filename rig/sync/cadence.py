@@ -5,6 +5,7 @@ The timestamps of such a clip look perfect. These are guesses at the source's cl
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -51,24 +52,27 @@ def from_changes(card: FrameClock, changes: Floats) -> Iterator[Cadence]:
     around = _neighbours(novelty, 3)
     liveliest = np.minimum(around[:, :3].max(axis=1), around[:, 3:].max(axis=1))
     # Hands slow down and speed up too, but not within a single frame. A light that blinks changes far more.
-    is_abrupt = (_neighbours(pace, 1) > 0.7).all(axis=1)
+    is_abrupt = (np.abs(_neighbours(pace, 2) - 1) < 0.42).all(axis=1)
     quietest = around[:, 1:5].min(axis=1)
     is_lone_repeat = is_abrupt & (pace < 0.12)
     is_dead_still = (novelty < 0.03 * quietest) & (quietest > 2 * _LEAST_MOTION)
     is_jump = is_abrupt & (pace > 1.9) & (novelty < 3 * np.median(around, axis=1))
-    guesses = [
+    guesses: list[Flags | Ints] = [
         _filled_in(novelty == 0, novelty) if (novelty == 0).mean() > _STEADY_SHARE else (novelty == 0) & (quietest > 0),
+        *(repeats for repeats in (novelty == 0, pace < 0.3) if repeats.mean() > _STEADY_SHARE),
         is_lone_repeat,
         is_lone_repeat | is_dead_still,
         _filled_in(pace < 0.3, novelty) if (pace < 0.3).mean() > _STEADY_SHARE else is_lone_repeat,
         # Where most frames are repeats, there is no usual pace.
-        novelty < 0.15 * liveliest if (novelty < 0.15 * liveliest).mean() > 0.3 else is_lone_repeat,
-        _skips(np.flatnonzero(is_jump), len(pace)),
+        novelty < 0.15 * liveliest if (novelty < 0.15 * liveliest).mean() > 0.25 else is_lone_repeat,
+        _in_rhythm(is_lone_repeat | is_dead_still, -np.log(novelty + 1e-6), np.log(2.5)),
+        -_in_rhythm(is_jump, np.log(novelty + 1e-6), np.log(1.35)).astype(int),
+        -(is_jump & (is_jump.sum() == 1)).astype(int),
         np.zeros(len(pace), int),
     ]
     tried: list[Ints] = []
     for guess in guesses:
-        slips = np.concatenate([[0], guess[1:]])
+        slips = np.concatenate([[0], guess[1:]]).astype(int)
         if not any(np.array_equal(slips, earlier) for earlier in tried):
             tried.append(slips)
             yield from _cadences(card, slips)
@@ -96,6 +100,8 @@ def _pace(changes: Floats) -> Floats:
 def _cadences(card: FrameClock, slips: Ints) -> Iterator[Cadence]:
     ticks = np.round((card.times_s - card.times_s[0]) / card.period_s)
     pictures = ticks - np.cumsum(slips)
+    if slips.mean() > _STEADY_SHARE:
+        _mend_gaps(ticks, pictures, slips, card.period_s)
     if pictures[-1] < ticks[-1] / 5:
         return
     slope, intercept = np.polyfit(ticks, pictures, 1)
@@ -113,6 +119,20 @@ def _cadences(card: FrameClock, slips: Ints) -> Iterator[Cadence]:
         if mismatch[index] < 0.0013 + 1.5 / pictures[-1] and not is_the_card:
             period_s = float(1 / _SOURCE_RATES_HZ[index])
             yield Cadence(FrameClock(card.times_s[0] + pictures * period_s, period_s), int(slips.sum()))
+
+
+def _mend_gaps(ticks: Floats, pictures: Floats, slips: Ints, period_s: float) -> None:
+    """A dropped frame may have been a repeat, or hidden one. Each stretch after it is put back into the cadence."""
+    starts = np.flatnonzero(np.diff(ticks) > 1) + 1
+    slope = _SOURCE_RATES_HZ[np.abs(_SOURCE_RATES_HZ * period_s - 1 + slips.mean()).argmin()] * period_s
+    middle = None
+    for stretch in np.split(np.arange(len(ticks)), starts):
+        stray = pictures[stretch] - slope * ticks[stretch]
+        own_middle = (stray[:60].max() + stray[:60].min()) / 2
+        correction = 0 if middle is None else round(middle - own_middle)
+        pictures[stretch] += correction
+        if middle is None or len(stretch) >= 12:
+            middle = (stray[-60:].max() + stray[-60:].min()) / 2 + correction
 
 
 def _filled_in(evident: Flags, novelty: Floats) -> Flags:
@@ -137,27 +157,25 @@ def _filled_in(evident: Flags, novelty: Floats) -> Flags:
     return filled
 
 
-def _skips(jumps: Ints, frame_count: int) -> Ints:
-    """Of the frames with twice their neighbours' motion, the one evenly spaced set that spans the clip, if any."""
-    shortest, longest = _SLIP_FRAMES
-    series = []
-    for first in jumps[jumps < longest]:
-        seconds = jumps[(jumps >= first + shortest) & (jumps <= first + longest)]
-        series += [_series(jumps, int(first), second, frame_count) for second in seconds if second - first > first]
-    series = [one for one in series if one]
-    if not series:
-        series = [[int(first)] for first in jumps if max(first, frame_count - first) < longest]
-    slips = np.zeros(frame_count, int)
-    if len(series) == 1:
-        slips[series[0]] = -1
+def _in_rhythm(is_evident: Flags, prominence: Floats, least_lead: float) -> Flags:
+    """Slips come evenly, so two evident ones say where to look for the rest. Empty unless each is found there."""
+    evident, slips = np.flatnonzero(is_evident), np.zeros(len(is_evident), bool)
+    best: Floats = np.empty(0)
+    best_support = 1
+    for first, second in combinations(evident[:: len(evident) // 40 + 1], 2):
+        for cycles in range(-(-(second - first) // _SLIP_FRAMES[1]), (second - first) // _SLIP_FRAMES[0] + 1):
+            spacing = (second - first) / cycles
+            due = np.arange(first % spacing, len(slips) - 1, spacing)
+            support = sum(np.abs(evident - frame).min() < 1.5 for frame in due)
+            if support > best_support:
+                best, best_support = due, support
+    for frame in np.round(best).astype(int):
+        near = np.arange(max(1, frame - 2), min(len(slips), frame + 3))
+        runner_up, top = near[np.argsort(prominence[near])[-2:]]
+        if is_evident[near].any():
+            slips[near[is_evident[near].argmax()]] = True
+        elif abs(top - frame) <= 1 and prominence[top] - prominence[runner_up] > least_lead:
+            slips[top] = True
+        else:
+            return np.zeros_like(slips)
     return slips
-
-
-def _series(jumps: Ints, first: int, second: int, frame_count: int) -> list[int]:
-    series = [first, second]
-    while (due := series[-1] + second - first) < frame_count - 2:
-        near = jumps[np.abs(jumps - due) <= 2]
-        if not len(near):
-            return []
-        series.append(near[0])
-    return series

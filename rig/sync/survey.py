@@ -155,18 +155,17 @@ class Survey:
 
     def _candidates(self, film: Film, pattern: Pattern, lag_s: float) -> Iterator[tuple[Patch, float]]:
         """Cheapest first."""
-        best_score = 0.0
+        best_score, best_lag_s = 0.0, lag_s
         for pooled, thorough, count in ((False, False, 1), (False, True, 2), (True, True, 1)):
             level = film.pooled if pooled else film
             for spot in islice(spots(level, pattern, thorough), count):
                 if spot.score > best_score:
-                    best_score, lag_s = spot.score, spot.lag_s
+                    best_score, best_lag_s = spot.score, spot.lag_s
                 yield patch_around(level, *pattern.centre_of(level, spot)), spot.lag_s
-        if best_score:
-            times_s = self.clock.times_s[film.frames.start : film.frames.stop]
-            lit = self._log.lit_share(times_s + lag_s, self.clock.period_s)
-            if patch := tracked_patch(film, lit, self.clock.period_s):
-                yield patch, lag_s
+        times_s, period_s = self.clock.times_s[film.frames.start : film.frames.stop], self.clock.period_s
+        for guess_s in [lag_s] if abs(best_lag_s - lag_s) < period_s / 2 else [best_lag_s, lag_s]:
+            if patch := tracked_patch(film, self._log.lit_share(times_s + guess_s, period_s), period_s):
+                yield patch, guess_s
 
     def _fit(self, number: int, patch: Patch, lag_s: float) -> Sighting | None:
         burst = self._log.bursts[number]

@@ -167,3 +167,13 @@ def test_our_codes_are_short_and_probe_the_frame_clock_more_evenly_than_random_o
     assert max(map(sum, ours)) < 3.5e6
     assert len(set(map(tuple, ours))) == 20
     assert np.mean(list(map(widest_gap, ours))) < 0.8 * np.mean(list(map(widest_gap, random)))
+
+
+def test_repeats_are_placed_across_dropped_frames(tmp_path):
+    log = make_log(15, gap_s=3)
+    (path,), (truth_s,) = film(
+        log, tmp_path, Shot(15, rate=Fraction(30), source_rate=Fraction(25), stamps="gaps", codec="mjpeg")
+    )
+    (clip,) = sync_clips([path], log).clips
+    assert clip.verdict == "pass"
+    assert np.abs(clip.time_s - truth_s).max() <= clip.error_bound_s
