@@ -163,7 +163,7 @@ class Survey:
                     best_score, best_lag_s = spot.score, spot.lag_s
                 yield patch_around(level, *pattern.centre_of(level, spot)), spot.lag_s
         times_s, period_s = self.clock.times_s[film.frames.start : film.frames.stop], self.clock.period_s
-        for guess_s in [lag_s] if abs(best_lag_s - lag_s) < period_s / 2 else [best_lag_s, lag_s]:
+        for guess_s in dict.fromkeys([best_lag_s, lag_s]):
             if patch := tracked_patch(film, self._log.lit_share(times_s + guess_s, period_s), period_s):
                 yield patch, guess_s
 

@@ -33,7 +33,7 @@ class Terminal:
         started_s, shown = time.perf_counter(), b""
         os.write(self.descriptor, keys)
         while text.encode() not in shown:
-            assert select.select([self.descriptor], [], [], 30)[0], f"{text} never showed"
+            assert select.select([self.descriptor], [], [], 30)[0] and time.perf_counter() < started_s + 30, text
             shown += os.read(self.descriptor, 2**16)
         return time.perf_counter() - started_s
 
@@ -93,7 +93,7 @@ def run(folder, participants):
             for count in range(1, 16):
                 delays_s.append(terminal.seconds_until(text.format(count), key))
                 os.write(terminal.descriptor, undo)
-                time.sleep(0.43)
+                time.sleep(0.73)  # A quicker second Enter would count as a bounce.
             print(
                 f"{name} while recording: median {statistics.median(delays_s) * 1e3:.0f} ms, "
                 f"worst {max(delays_s) * 1e3:.0f} ms"
