@@ -24,7 +24,7 @@ from rig.study.decisions import act_on
 from rig.study.manifest import BOX, ENDOSCOPE, Manifest
 from rig.study.records import CardContents
 from rig.study.store import Store
-from rig.sync.code import BURST_EDGES, burst_code
+from rig.sync.code import burst_code
 
 # Devices stop by themselves this long after the daemon would have stopped them.
 _DEADLINE_MARGIN_S = 45.0
@@ -161,7 +161,8 @@ class Take:
     async def _flash(self, event: str) -> None:
         if not self.manifest.sync_required or not (box := self._station.box):
             return
-        code = burst_code(self.manifest.take_id, self.timeline.edges // BURST_EDGES)
+        # Never the same twice: a burst that was cut off may be in the clips, although it is not in the log.
+        code = burst_code(self.manifest.take_id, time.monotonic_ns())
         burst = await box.call(lambda driver: driver.play(code))
         self.timeline.add_flashes(burst.times_s)
         self.timeline.add_event(event, at_s=float(burst.times_s[0]))

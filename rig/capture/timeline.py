@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Iterable
 
-from rig.study.disk import sha256_of
+from rig.study.disk import partial_of, sha256_of
 from rig.study.manifest import EVENTS_FILE, FLASHES_FILE, Manifest
 from rig.study.store import Store
 from rig.tables import as_text_cell, format_table
@@ -24,10 +24,6 @@ class Timeline:
             for name, header in _HEADERS.items()
         }
 
-    @property
-    def edges(self) -> int:
-        return self._tables[FLASHES_FILE].count(b"\n") - 1
-
     def add_event(self, event: str, note: str = "", at_s: float | None = None) -> float:
         at_s = time.monotonic() if at_s is None else at_s
         self._add(EVENTS_FILE, [(f"{at_s:.6f}", event, as_text_cell(note))])
@@ -44,6 +40,7 @@ class Timeline:
         """Saves both tables for good, and gives their hashes."""
         hashes = {name: hashlib.sha256(table).hexdigest() for name, table in self._tables.items()}
         for name, table in self._tables.items():
+            partial_of(self._folder / name).unlink(missing_ok=True)  # Left by a kill in mid-write.
             if not (self._folder / name).exists() or sha256_of(self._folder / name) != hashes[name]:
                 self._disk.write(self._folder / name, table)
         return hashes

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from rig.errors import InputError
+from rig.study.disk import partial_of
 from rig.study.home import work_folder
 
 
@@ -20,7 +21,7 @@ class Address:
     secret_key: str = ""
 
     def save(self, path: Path) -> None:
-        partial = path.with_name(f".{path.name}.part")
+        partial = partial_of(path)
         partial.unlink(missing_ok=True)
         with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
             json.dump(asdict(self), file)

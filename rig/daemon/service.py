@@ -150,6 +150,7 @@ class Service:
             command = command.changed(device=choose("device", command.device, devices))
         result = desk.handle(controller.store, command, operator)
         if controller.phase == Phase.IDLE and not isinstance(command, m.Enrol):
+            controller.failure = None  # The operator has moved on.
             controller.advance_step()
         if isinstance(command, m.Erase):
             self._replies.clear()  # They may hold the participant's notes.

@@ -14,7 +14,7 @@ from pathlib import Path
 from rig.errors import InputError, RefusedError, RigError
 from rig.study.audit import AUDIT_FILE, REASONS_FILE
 from rig.study.base import read_json
-from rig.study.disk import PARTIAL_SUFFIX, Disk, sha256_of
+from rig.study.disk import Disk, partial_of, sha256_of
 from rig.study.home import STUDY_FILE, keep_private
 from rig.study.journal import JOURNAL_FILE
 from rig.study.manifest import CHECKSUMS_FILE, ENDOSCOPE, MANIFEST_FILE, Manifest, participant_folder
@@ -157,7 +157,7 @@ class _Backup:
         if found.st_size > 50e6:
             self._progress(f"Copying {relative.name}")
         self._disk.make_folder(target.parent)
-        partial, digest = target.with_name(f".{target.name}{PARTIAL_SUFFIX}"), hashlib.sha256()
+        partial, digest = partial_of(target), hashlib.sha256()
         try:
             with source.open("rb") as reading, partial.open("wb") as writing:
                 while piece := reading.read(2**20):

@@ -7,7 +7,6 @@ import shutil
 import sys
 from pathlib import Path
 
-PARTIAL_SUFFIX = ".part"
 _RESERVE_BYTES = 2 * 2**20
 
 
@@ -33,7 +32,7 @@ class Disk:
 
     def _write(self, path: Path, data: bytes) -> None:
         self.make_folder(path.parent)
-        partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+        partial = partial_of(path)
         try:
             partial.write_bytes(data)
             self.adopt(partial, path)
@@ -87,6 +86,11 @@ class Disk:
                 flush_descriptor(descriptor)
             finally:
                 os.close(descriptor)
+
+
+def partial_of(path: Path) -> Path:
+    """The name that a file has until it is whole."""
+    return path.with_name(f".{path.name}.part")
 
 
 def flush_descriptor(descriptor: int) -> None:

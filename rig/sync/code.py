@@ -18,9 +18,9 @@ _CANDIDATES = 24
 _RATES_HZ = np.array([24000 / 1001, 24, 25, 30000 / 1001, 30, 50, 60000 / 1001, 60])
 
 
-def burst_code(take_id: str, burst_number: int) -> list[int]:
+def burst_code(take_id: str, burst_id: int) -> list[int]:
     """How long each state lasts, in microseconds, from the first rising edge to the last falling one."""
-    digest = hashlib.sha256(f"{take_id}/{burst_number}".encode()).digest()
+    digest = hashlib.sha256(f"{take_id}/{burst_id}".encode()).digest()
     random = np.random.default_rng(int.from_bytes(digest))
     edges_us = [0]
     for _ in range(BURST_EDGES - 1):

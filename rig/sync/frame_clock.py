@@ -1,6 +1,6 @@
 """When each frame was exposed by the clip's own clock, up to an offset and a drift."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,11 @@ class FrameClock:
     @property
     def repeats(self) -> Flags:
         return np.asarray(np.diff(self.times_s, prepend=-np.inf) == 0)
+
+    def holding(self, repeats: Flags) -> "FrameClock":
+        """A picture that stays, as when a source freezes, keeps the time of its exposure."""
+        originals = np.maximum.accumulate(np.where(repeats, 0, np.arange(len(repeats))))
+        return replace(self, times_s=self.times_s[originals])
 
     def frames_between(self, start_s: float, end_s: float) -> range:
         return range(*np.searchsorted(self.times_s, [start_s, end_s]))

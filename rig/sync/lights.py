@@ -95,8 +95,8 @@ def _changing_patches(film: Film) -> Iterator[Patch]:
     )
     nearby = np.pad([cv2.dilate(image, np.ones((3, 3), np.uint8)) for image in change], ((3, 3), (0, 0), (0, 0)))
     stir = np.maximum.reduce([nearby[shift : shift + len(change)] for shift in (0, 1, 5, 6)])
-    abrupt = np.where((change // 4 > stir) & (change > 2 * _LEAST_STEP_LEVELS), change, 0)
-    for row, column in islice(_peaks(abrupt.max(axis=0).astype(np.float32), reach=2), 4):
+    abrupt = np.where((change // 2 > stir) & (change > 1.5 * _LEAST_STEP_LEVELS), change, 0)
+    for row, column in islice(_peaks(abrupt.max(axis=0).astype(np.float32), reach=2), 12):
         frame = int(abrupt[:, row, column].argmax())
         top, left = row * _BLOCK_CELLS, column * _BLOCK_CELLS
         before, after = luma[frame : frame + 2, top : top + _BLOCK_CELLS, left : left + _BLOCK_CELLS]
@@ -115,7 +115,7 @@ def _peaks(image: Floats, reach: int = 2 * PATCH_RADIUS_CELLS) -> Iterator[tuple
 def _edges_in_patch(patch: Patch, clock: FrameClock) -> Edges:
     luma = patch.cells[:, : patch.luma_cells]
     steps = np.diff(luma, axis=0)
-    busyness = np.minimum(np.abs(steps), 24).sum(axis=0)
+    busyness = np.clip(np.abs(steps) - _LEAST_STEP_LEVELS, 0, 24).sum(axis=0) + 1e-3 * np.abs(steps).max(axis=0)
     likeness = steps[:, busyness.argmax()] @ steps
     brightness = luma[:, likeness >= 0.5 * likeness.max()].mean(axis=1)
     edges, frames = _edges(brightness, clock.times_s[patch.frames.start : patch.frames.stop], _LEAST_STEP_LEVELS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,10 @@ def measure_clip(
         if not log.bursts:
             return Evidence(path, clip.pts_s, failure=AMBIGUOUS)
         with closing(FilmReader(clip)) as reader:
-            return _best_reading(reader, log, lag_hint_s, known_repeats).evidence()
+            evidence = _best_reading(reader, log, lag_hint_s, known_repeats).evidence()
+        if evidence.clock and known_repeats is not None:
+            return replace(evidence, clock=evidence.clock.holding(known_repeats))
+        return evidence
     except MediaError as error:
         return Evidence(path, failure=str(error))
 
@@ -166,7 +170,7 @@ class _Reading:
 
 def _best_reading(reader: FilmReader, log: FlashLog, lag_hint_s: float | None, known_repeats: Flags | None) -> _Reading:
     card, *others = clocks_of(reader.clip)
-    if known_repeats is not None and known_repeats.any() and len(known_repeats) == len(reader.clip):
+    if known_repeats is not None and known_repeats.any():
         for guess in cadence.from_repeats(card, known_repeats):
             if (reading := _Reading(reader, log, guess.source, lag_hint_s)).is_consistent:
                 return reading

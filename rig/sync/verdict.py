@@ -18,6 +18,7 @@ Verdict = Literal["pass", "coarse", "fail"]
 _CURVATURE = 0.3e-6
 # A slip well under a frame is no lost frame, so a clock somewhat worse than assumed may still pass.
 _WORST_CRYSTAL = 250e-6
+_TOO_VAGUE = "The light was too faint, or changed too seldom, to be timed finely. Bring it closer, and flash more."
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def _judge_clip(evidence: Evidence, expected: Rate | None) -> ClipSync:
     bound_s += sum(doubt.error_s for doubt in evidence.doubts or doubts[: not slips])
     bound_s += max((doubt.error_s for doubt in slips), default=0.0)
     if not doubts and bound_s >= clock.period_s / 4:
-        doubts = [Doubt("The light was too faint, or changed too seldom, to be timed finely. Bring it closer.", 0.0)]
+        doubts = [Doubt(_TOO_VAGUE, 0.0)]
     return ClipSync(
         path=evidence.path,
         verdict="coarse" if doubts else "pass",
@@ -111,7 +112,9 @@ def _slip_doubt(step: Step, clock: FrameClock, drift_limit: float, expected: Rat
         reason = f"The bursts disagree by {step.slip_s * 1e3:.0f} ms: frames were lost or added. Check the recorder."
         return Doubt(reason, abs(step.slip_s) + period_s)
     fewest, most = sorted([abs(counts[0]), abs(counts[-1])])
-    if 0 in counts:
+    if 0 in counts and step.error_s > period_s / 2:
+        reason = _TOO_VAGUE
+    elif 0 in counts:
         reason = (
             f"A lost frame cannot be ruled out over {step.span_s:.0f} s. "
             "Known camera rates or bursts in mid-take would settle it."

@@ -42,6 +42,8 @@ def test_no_signal_and_a_frozen_picture_are_flagged_and_recording_goes_on(rig):
     scope = stream_of(take, "endo")
     assert "no_signal" in [fault.kind for fault in scope.picture_faults]
     assert scope.repeats > 25
+    rows = read_rows(rig.study / take.folder / scope.frames_file)
+    assert len({row["time_s"] for row in rows}) == len(rows) - scope.repeats
     assert "No signal" in scope.complaint
     assert stream_of(take, "C1").sync.verdict == "pass"
 

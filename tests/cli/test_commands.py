@@ -116,3 +116,9 @@ def test_the_command_line_starts_without_the_heavy_libraries():
         "print({'numpy', 'av', 'cv2', 'pydantic', 'textual'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_a_lab_can_open_a_study_to_its_group_and_to_nobody_else(tmp_path):
+    assert rig_command("init", tmp_path / "study", "--group-access").returncode == 0
+    assert rig_command("enrol", "--group", "expert", "--study", tmp_path / "study").returncode == 0
+    assert {path.stat().st_mode & 0o067 for path in (tmp_path / "study").rglob("*")} == {0o060}

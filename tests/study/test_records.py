@@ -13,7 +13,7 @@ from rig.daemon.messages import Move
 from rig.daemon.schemas import write_schemas
 from rig.errors import InputError, RefusedError
 from rig.study import consent, decisions, erasure, visits
-from rig.study.disk import Disk
+from rig.study.disk import Disk, partial_of
 from rig.study.protocol import Task
 from rig.study.store import Store, open_store
 from rig.study.verify import verify
@@ -215,3 +215,13 @@ def test_a_moved_practice_take_stays_practice_and_its_reasons_follow_it_into_era
     decisions.move(store, store.takes[take.take_id], right, store.protocol.trial("incision", 1), "secret", "tester")
     erasure.erase(store, right, right.id, "tester")
     assert not any(b"secret" in path.read_bytes() for path in store.root.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize("name", ["events.csv", "flashes.csv", "manifest.json", "SHA256SUMS"])
+def test_a_file_that_a_kill_left_half_written_is_gone_once_the_take_is_closed(store, name):
+    records.seat(store)
+    take = records.start(store)
+    (store.folder_of(take) / "flashes.csv").write_text("time_s,level\n")
+    partial_of(store.folder_of(take) / name).write_text("half")
+    records.stop(store, take)
+    assert verify(store.root).problems == []

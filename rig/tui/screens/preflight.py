@@ -2,6 +2,7 @@
 
 import asyncio
 from itertools import groupby
+from pathlib import Path
 
 import typer
 from textual.app import ComposeResult
@@ -43,6 +44,13 @@ class PreflightScreen(SessionScreen):
         self.repeat(self.fetch_pictures, 0.7)
         if self.is_idle and not self._failures and not self.rig.is_watching:
             self.action_check()
+
+    def on_unmount(self) -> None:
+        self._sheet.unlink(missing_ok=True)  # It shows the participant, and erasure could not reach it.
+
+    @property
+    def _sheet(self) -> Path:
+        return self.rig.scratch_folder / "views.png"
 
     @property
     def _failures(self) -> list[str]:
@@ -116,7 +124,7 @@ class PreflightScreen(SessionScreen):
         """Small print cannot be read in a terminal's pixels."""
         if not (pictures := await self.rig.link.views(None, 480)):
             raise RigError("No view has a picture just now. Fix the devices first.")
-        path = self.rig.scratch_folder / "views.png"
+        path = self._sheet
         await asyncio.to_thread(path.write_bytes, _contact_sheet(list(pictures.values())))
         if await asyncio.to_thread(typer.launch, str(path)):
             raise RigError(f"No picture viewer could be started here. Open {path} by hand.")
