@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 AUTOMATIC = "daemon"
 # A foot that comes down twice must not act twice.
 _PEDAL_REST_S = 1.5
+# A clip that never arrives whole must not hold up every later take. `take collect` always tries again.
+_AUTOMATIC_TRIES = 3
 
 
 class Controller:
@@ -48,6 +51,7 @@ class Controller:
         self._job: asyncio.Task[None] | None = None
         self._stepped_s = 0.0
         self._has_chores = False
+        self._automatic_tries: Counter[tuple[str, str]] = Counter()
         self._is_shutting_down = False
         station.on_camera_back = self.chores_may_be_due
 
@@ -138,7 +142,7 @@ class Controller:
         if self.phase != Phase.IDLE or self._is_shutting_down:
             return
         self._has_chores = False
-        takes = [take for take in self._unfinished() if self._is_worth_another_try(take)]
+        takes = [take for take in self._unfinished() if self._claim_another_try(take)]
         # A token says that we started it, and so that it is ours to stop.
         strays = [one for one in self.station.cameras if one.status and one.status.is_filming and one.status.has_token]
         erasures = (clip for erasure in self.store.erasures.values() for clip in erasure.clips_on_cards)
@@ -184,12 +188,14 @@ class Controller:
         camera = self.station.camera_with(serial)
         return bool(camera and camera.status)
 
-    def _is_worth_another_try(self, take: Manifest) -> bool:
+    def _claim_another_try(self, take: Manifest) -> bool:
         if take.status == "uncollected":
             return not take.collect_later
         pending = [stream for stream in take.streams if stream.state == "pending"]
         fetchable = (one for one in pending if not (one.card and one.card.size_bytes >= DOWNLOAD_LIMIT_BYTES))
-        return take.status == "recording" or any(self._is_at_hand(stream.serial) for stream in fetchable)
+        at_hand = [(take.take_id, stream.name) for stream in fetchable if self._is_at_hand(stream.serial)]
+        self._automatic_tries.update(at_hand)
+        return take.status == "recording" or any(self._automatic_tries[clip] <= _AUTOMATIC_TRIES for clip in at_hand)
 
     def _enter(self, phase: Phase) -> None:
         if phase != self.phase:

@@ -146,13 +146,14 @@ class Station:
             self.endoscope.close(lambda endoscope: self._watched_s and endoscope.stop())
 
     async def _watch_camera(self, camera: CameraDevice) -> None:
-        was_there = was_idle = False
+        was_there = False
         while True:
+            was_there &= camera.status is not None  # Another call may have found it gone.
             if not camera.calls_in_flight:
                 status = await camera.look()
-                if status and (not was_there or (status.is_idle and not was_idle)):
+                if status and not was_there:
                     self.on_camera_back()
-                was_there, was_idle = status is not None, bool(status and status.is_idle)
+                was_there = status is not None
             await asyncio.sleep(_POLL_S)
 
     async def _watch_box(self) -> None:

@@ -113,8 +113,8 @@ def _slip_doubt(step: Step, clock: FrameClock, drift_limit: float, expected: Rat
         return Doubt(reason, abs(step.slip_s) + period_s)
     fewest, most = sorted([abs(counts[0]), abs(counts[-1])])
     if 0 in counts and step.error_s > period_s / 2:
-        reason = _TOO_VAGUE
-    elif 0 in counts:
+        return Doubt(_TOO_VAGUE, period_s)  # As for a burst that was not seen.
+    if 0 in counts:
         reason = (
             f"A lost frame cannot be ruled out over {step.span_s:.0f} s. "
             "Known camera rates or bursts in mid-take would settle it."
