@@ -21,6 +21,7 @@ from rig.study.manifest import BOX
 from rig.study.protocol import Recording
 
 log = logging.getLogger(__name__)
+log.addHandler(logging.NullHandler())  # Outside the daemon, the caller reports problems itself.
 Driver = TypeVar("Driver")
 Result = TypeVar("Result")
 

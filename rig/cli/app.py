@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from rig.cli import calibrate, daemon, participants, simulation, sync, takes, upkeep
+from rig.cli import calibrate, daemon, participants, setup, simulation, sync, takes, upkeep
 
 
 def _group(summary: str, commands: dict[str, Callable[..., None]]) -> typer.Typer:
@@ -25,6 +25,7 @@ app = _group(
     {
         "demo": simulation.demo,
         "tui": daemon.tui,
+        "setup": setup.setup,
         "init": participants.init,
         "daemon": daemon.daemon,
         "status": daemon.status,

@@ -9,7 +9,6 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -18,9 +17,8 @@ from rig.capture.station import Station
 from rig.daemon.client import Client, login_name
 from rig.daemon.server import owning_devices
 from rig.devices.box.driver import TriggerBox
-from rig.devices.camera.finder import open_session
-from rig.devices.camera.usb_transport import UsbTransport, canon_devices
 from rig.devices.config import RigConfig, find_rig_file, read_rig
+from rig.devices.discovery import find_cameras
 from rig.errors import InputError, NoDaemonError, RigError
 from rig.study.home import log_file
 from rig.study.manifest import HOST
@@ -97,14 +95,13 @@ def _host_checks() -> Iterator[Check]:
 
 def _cameras_on_usb() -> Iterator[Check]:
     """Their serials are what the rig file needs."""
-    with suppress(RigError):  # A computer without USB can still run a simulated or networked rig.
-        for device in canon_devices():
-            try:
-                session, info = open_session(partial(UsbTransport.open, device), may_reset=False)
-                session.transport.close()
-                yield _check("USB", "camera", "ok", f"{info.model}, serial {info.serial}")
-            except RigError as error:
-                yield _check("USB", "camera", "warning", f"A Canon device is there, but {error}.")
+    for camera in find_cameras():
+        found = (
+            f"A Canon device is there, but {camera.problem}."
+            if camera.problem
+            else f"{camera.model}, serial {camera.serial}"
+        )
+        yield _check("USB", "camera", "warning" if camera.problem else "ok", found)
 
 
 async def _device_checks(config: RigConfig) -> list[Check]:

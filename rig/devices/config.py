@@ -85,7 +85,7 @@ def find_rig_file(given: Path | None, study: Path | None = None) -> Path:
             return path.resolve()
     raise InputError(
         f"There is no rig file at {candidates[-1]}. Name yours with --rig FILE or RIG_CONFIG; "
-        "`rig sim DIR` writes one for simulated hardware."
+        "`rig setup` writes one, as `rig sim DIR` does for simulated hardware."
     )
 
 

@@ -9,17 +9,16 @@ from rig.devices.camera.ip_transport import DEFAULT_PORT, IpTransport
 from rig.devices.camera.ptp import DeviceInfo, Operation, PtpError, Transport
 from rig.devices.camera.usb_transport import UsbTransport, canon_devices
 from rig.devices.config import PTPIP_ADDRESS, CameraConfig
-from rig.errors import DeviceError
+from rig.errors import DeviceError, InputError
 
 _NOT_ON_USB = 'it is not on USB. Turn "Enable Remote" off in its CHDK menu, and check its power and cable'
 
 
 def open_camera(config: CameraConfig, may_reset: bool, usb_backend: Any = None) -> tuple[ChdkSession, DeviceInfo]:
-    if address := PTPIP_ADDRESS.fullmatch(config.address):
-        connect = partial(IpTransport.open, address["host"], int(address["port"] or DEFAULT_PORT))
-        session, info = open_session(connect, may_reset)
-    else:
+    if config.address == "usb":
         session, info = _search_usb(config.serial, may_reset, usb_backend)
+    else:
+        session, info = open_session(connector_for(config.address), may_reset)
     try:
         if info.serial.upper() != config.serial.upper():
             raise DeviceError(f"another camera, {info.serial}, is at {config.address}. Correct the rig file")
@@ -31,6 +30,12 @@ def open_camera(config: CameraConfig, may_reset: bool, usb_backend: Any = None) 
         session.transport.close()
         raise
     return session, info
+
+
+def connector_for(address: str) -> Callable[[], Transport]:
+    if not (match := PTPIP_ADDRESS.fullmatch(address)):
+        raise InputError(f"{address!r} is no camera's address. Write ptpip://HOST:PORT.")
+    return partial(IpTransport.open, match["host"], int(match["port"] or DEFAULT_PORT))
 
 
 def open_session(connect: Callable[[], Transport], may_reset: bool) -> tuple[ChdkSession, DeviceInfo]:
