@@ -54,7 +54,7 @@ def from_changes(card: FrameClock, changes: Floats) -> Iterator[Cadence]:
     # Hands slow down and speed up too, but not within a single frame. A light that blinks changes far more.
     is_abrupt = (np.abs(_neighbours(pace, 2) - 1) < 0.42).all(axis=1)
     quietest = around[:, 1:5].min(axis=1)
-    is_lone_repeat = is_abrupt & (pace < 0.12)
+    is_lone_repeat = (np.abs(_neighbours(pace, 1) - 1) < 0.42).all(axis=1) & (pace < 0.16)
     is_dead_still = (novelty < 0.03 * quietest) & (quietest > 2 * _LEAST_MOTION)
     is_jump = is_abrupt & (pace > 1.9) & (novelty < 3 * np.median(around, axis=1))
     guesses: list[Flags | Ints] = [

@@ -155,17 +155,18 @@ class Survey:
 
     def _candidates(self, film: Film, pattern: Pattern, lag_s: float) -> Iterator[tuple[Patch, float]]:
         """Cheapest first."""
-        best_score, best_lag_s = 0.0, lag_s
+        best_score, best_lag_s, best_px = 0.0, lag_s, None
         for pooled, thorough, count in ((False, False, 1), (False, True, 2), (True, True, 1)):
             level = film.pooled if pooled else film
             for spot in islice(spots(level, pattern, thorough), count):
+                patch = patch_around(level, *pattern.centre_of(level, spot))
                 if spot.score > best_score:
-                    best_score, best_lag_s = spot.score, spot.lag_s
-                yield patch_around(level, *pattern.centre_of(level, spot)), spot.lag_s
+                    best_score, best_lag_s, best_px = spot.score, spot.lag_s, patch.position_px
+                yield patch, spot.lag_s
         times_s, period_s = self.clock.times_s[film.frames.start : film.frames.stop], self.clock.period_s
-        for guess_s in dict.fromkeys([best_lag_s, lag_s]):
-            if patch := tracked_patch(film, self._log.lit_share(times_s + guess_s, period_s), period_s):
-                yield patch, guess_s
+        for guess_s, passes_px in dict.fromkeys([(best_lag_s, best_px), (lag_s, None)]):
+            if tracked := tracked_patch(film, self._log.lit_share(times_s + guess_s, period_s), period_s, passes_px):
+                yield tracked, guess_s
 
     def _fit(self, number: int, patch: Patch, lag_s: float) -> Sighting | None:
         burst = self._log.bursts[number]

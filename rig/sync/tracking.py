@@ -10,19 +10,28 @@ from rig.sync.search import PATCH_RADIUS_CELLS, Patch
 _REACH_CELLS = 14
 
 
-def tracked_patch(film: Film, lit: Floats, period_s: float) -> Patch | None:
-    """The cells around the LED wherever it is, given the share of each frame for which it should be lit."""
+def tracked_patch(film: Film, lit: Floats, period_s: float, passes_px: tuple[float, float] | None) -> Patch | None:
+    """The cells around the LED wherever it is, given the share of each frame for which it should be lit.
+
+    `passes_px` is a place where it was seen for a moment, if there is one.
+    """
     bright, dark = np.flatnonzero(lit > 0.7), np.flatnonzero(lit < 0.05)
     if len(bright) < 6 or len(dark) < 6:
         return None
     rows, columns = film.planes[0].shape[1:]
     # The strongest glow over a few neighbouring flashes is the LED: a glint does not keep time with the code.
+    where = np.full((rows, columns), passes_px is None, np.uint8)
+    if passes_px:
+        cv2.circle(where, [int(part / film.cell_px) for part in passes_px], _REACH_CELLS, (1,), -1)
     seed_evidence, seed, seed_at = 0.0, np.zeros(2), 0
     for start in range(0, len(bright) - 5, 4):
         glows = [cv2.blur(_glow(film, frame, dark), (5, 5)) for frame in bright[start : start + 6]]
-        _, peak, _, place = cv2.minMaxLoc(np.sqrt(glows).sum(axis=0))
+        _, peak, _, place = cv2.minMaxLoc(np.sqrt(glows).sum(axis=0), where)
         if peak > seed_evidence:
-            seed_evidence, seed, seed_at = peak, np.array(place, float), start + 3
+            where = np.full((rows, columns), passes_px is None, np.uint8)
+    if passes_px:
+        cv2.circle(where, [int(part / film.cell_px) for part in passes_px], _REACH_CELLS, (1,), -1)
+    seed_evidence, seed, seed_at = peak, np.array(place, float), start + 3
     places, strengths = np.zeros((len(bright), 2)), np.zeros(len(bright))
     for order in (range(seed_at, len(bright)), range(seed_at, -1, -1)):
         near = seed

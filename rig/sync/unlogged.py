@@ -185,6 +185,6 @@ def _anchors(match: _Match, blind_s: float, clock_error_s: float) -> list[Anchor
         if len(lags_s) >= 8 and len(kinds) == 2:
             scatter_s = np.concatenate([kind - kind.mean() for kind in kinds]).std()
             sd_s = float(np.hypot(scatter_s / np.sqrt(len(lags_s) - 2), blind_s / len(lags_s)))
-            error_s = min(error_s, 4 * sd_s + 5e-4)
+            error_s = min(error_s, 3.3 * sd_s + 5e-4)
         anchors.append(Anchor(float(edges.times_s.mean()), lag_s, sd_s, error_s + clock_error_s))
     return anchors
