@@ -145,16 +145,18 @@ class Survey:
         film = self._reader.read(frames)
         pattern = Pattern(self._log, burst, self.clock, film.frames, (lag_s - reach_s, lag_s + reach_s))
         best = None
-        for patch, patch_lag_s in self._candidates(film, pattern, lag_s):
+        for patch, patch_lag_s, is_tracked in self._candidates(film, pattern, lag_s):
             sighting = self._fit(number, patch, patch_lag_s)
+            if sighting and is_tracked and not _gains_by_tracking(sighting, best):
+                continue
             if sighting and _is_convincing(sighting, expected) and (best is None or sighting.rank > best.rank):
                 best = sighting
                 if best.is_plain:
                     break
         return best
 
-    def _candidates(self, film: Film, pattern: Pattern, lag_s: float) -> Iterator[tuple[Patch, float]]:
-        """Cheapest first."""
+    def _candidates(self, film: Film, pattern: Pattern, lag_s: float) -> Iterator[tuple[Patch, float, bool]]:
+        """Patches with their lag, and whether they move. Cheapest first."""
         best_score, best_lag_s, best_px = 0.0, lag_s, None
         for pooled, thorough, count in ((False, False, 1), (False, True, 2), (True, True, 1)):
             level = film.pooled if pooled else film
@@ -162,11 +164,11 @@ class Survey:
                 patch = patch_around(level, *pattern.centre_of(level, spot))
                 if spot.score > best_score:
                     best_score, best_lag_s, best_px = spot.score, spot.lag_s, patch.position_px
-                yield patch, spot.lag_s
+                yield patch, spot.lag_s, False
         times_s, period_s = self.clock.times_s[film.frames.start : film.frames.stop], self.clock.period_s
         for guess_s, passes_px in dict.fromkeys([(best_lag_s, best_px), (lag_s, None)]):
             if tracked := tracked_patch(film, self._log.lit_share(times_s + guess_s, period_s), period_s, passes_px):
-                yield tracked, guess_s
+                yield tracked, guess_s, True
 
     def _fit(self, number: int, patch: Patch, lag_s: float) -> Sighting | None:
         burst = self._log.bursts[number]
@@ -188,6 +190,13 @@ def _is_convincing(sighting: Sighting, expected: bool) -> bool:
         enough = edges >= (10 if expected else 16) or sighting.share_seen >= 0.8
         return is_a_light and enough and trace.brightness.std() > 0.3 and (trace.grain < 0.08 or trace.score > 0.8)
     return trace.glow_levels >= 10 and trace.grain < 0.1 and edges >= 24 and trace.score >= (0.6 if expected else 0.72)
+
+
+def _gains_by_tracking(tracked: Sighting, still: Sighting | None) -> bool:
+    """A track can leave a still LED just where a lost frame puts it out of step, which hides the loss."""
+    if still and not still.fit.is_clean and tracked.fit.trace.score <= still.fit.trace.score:
+        return False
+    return tracked.share_seen >= 0.5
 
 
 def _length_s(burst: Edges) -> float:

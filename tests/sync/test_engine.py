@@ -15,7 +15,7 @@ from rig.sync.frame_clock import FrameClock
 from rig.sync.measure import measure_clip
 from rig.sync.rates import Rate, learn_rates
 from rig.sync.verdict import judge
-from tests.support.footage import NTSC_30, Shot, make_log, render
+from tests.support.footage import NTSC_30, Shot, case, make_log, render
 
 SMALL = (160, 120)
 
@@ -105,6 +105,15 @@ def test_a_recorders_log_places_a_lone_repeat(tmp_path):
     (path,), (truth_s,) = film(log, tmp_path, shot)
     clip = judge({"endo": measure_clip(path, log, known_repeats=np.diff(truth_s, prepend=0) == 0)}, {})["endo"]
     assert (clip.verdict, clip.repeats.sum()) == ("pass", 1)
+    assert np.abs(clip.time_s - truth_s).max() <= clip.error_bound_s
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"), [("lone repeat", 3523), ("lone skip", 12), ("lost in a burst", 4244), ("lost in a burst", 13)]
+)
+def test_a_single_slipped_frame_stays_within_the_bound(tmp_path, kind, seed):
+    path, log, truth_s = case(kind, seed, tmp_path, (320, 240))
+    (clip,) = sync_clips([path], log).clips
     assert np.abs(clip.time_s - truth_s).max() <= clip.error_bound_s
 
 

@@ -43,9 +43,7 @@ class ParticipantScreen(RigScreen):
     def compose_body(self) -> ComposeResult:
         yield Static(id="title", classes="heading")
         yield Static(id="consent-state")
-        table: DataTable[Text] = DataTable(cursor_type="row", zebra_stripes=True)
-        table.add_columns("Task", "Repetition", "Take", "Status", "Sync", "Reason")
-        yield table
+        yield DataTable(cursor_type="row", zebra_stripes=True)
 
     def show(self, snapshot: Snapshot) -> None:
         if snapshot.revision != self._loaded:
@@ -93,7 +91,12 @@ class ParticipantScreen(RigScreen):
         )
         table, row = self.query_one(DataTable), self.query_one(DataTable).cursor_row
         table.display = bool(view.takes)
-        table.clear().add_rows([Text(cell) for cell in _cells(take)] for take in view.takes)
+        rows = [[Text(cell) for cell in _cells(take)] for take in view.takes]
+        table.clear(columns=True)
+        # Left to itself, the table may draw a row before it widens the columns, and keep it cropped.
+        for place, label in enumerate(("Task", "Repetition", "Take", "Status", "Sync", "Reason")):
+            table.add_column(label, width=max([len(label), *(cells[place].cell_len for cells in rows)]))
+        table.add_rows(rows)
         table.move_cursor(row=row)
         self.refresh_bindings()
 
