@@ -28,10 +28,7 @@ def tracked_patch(film: Film, lit: Floats, period_s: float, passes_px: tuple[flo
         glows = [cv2.blur(_glow(film, frame, dark), (5, 5)) for frame in bright[start : start + 6]]
         _, peak, _, place = cv2.minMaxLoc(np.sqrt(glows).sum(axis=0), where)
         if peak > seed_evidence:
-            where = np.full((rows, columns), passes_px is None, np.uint8)
-    if passes_px:
-        cv2.circle(where, [int(part / film.cell_px) for part in passes_px], _REACH_CELLS, (1,), -1)
-    seed_evidence, seed, seed_at = peak, np.array(place, float), start + 3
+            seed_evidence, seed, seed_at = peak, np.array(place, float), start + 3
     places, strengths = np.zeros((len(bright), 2)), np.zeros(len(bright))
     for order in (range(seed_at, len(bright)), range(seed_at, -1, -1)):
         near = seed
