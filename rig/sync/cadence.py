@@ -78,6 +78,17 @@ def from_changes(card: FrameClock, changes: Floats) -> Iterator[Cadence]:
             yield from _cadences(card, slips)
 
 
+def from_lurches(card: FrameClock, jumps: Floats) -> Iterator[Cadence]:
+    """`jumps` is as `rig.sync.lurches` measures them."""
+    for sign in (1, -1):
+        likeness = np.nan_to_num(-sign * jumps)
+        is_evident = np.abs(likeness - 1) < 0.28
+        is_alone = is_evident & ((np.abs(likeness - 1) < 0.45).sum() == 1)
+        for slips in (_in_rhythm(is_evident, likeness, 0.35), is_alone):
+            if slips.any():
+                yield from _cadences(card, sign * slips.astype(int))
+
+
 def _neighbours(values: Floats, reach: int) -> Floats:
     return np.delete(sliding_window_view(np.pad(values, reach, "reflect"), 2 * reach + 1), reach, axis=1)
 

@@ -16,6 +16,7 @@ from rig.sync.film import FilmReader
 from rig.sync.fit import Fit, drift_within, refine_together, response, shutter_changed
 from rig.sync.flashes import Edges, FlashLog
 from rig.sync.frame_clock import FrameClock, clocks_of
+from rig.sync.lurches import lurches
 from rig.sync.survey import Sighting, Survey
 
 NOT_SEEN = "LED not seen. Check that an LED is in view, lit and not covered."
@@ -117,10 +118,12 @@ class _Reading:
         readout_s = self.clock.period_s * max(0.0, np.ptp(rows_px) / self._clip.height - 0.02)
         moved_s = min(readout_s, np.ptp([fit.lag_s for fit in self.fits]))
         trails = len(self._clip.keyframe_pts) < len(self._clip) and not self._clip.has_b_frames
+        # A B-frame may copy a small, partly lit LED from a neighbour, so that exposures look shorter than they are.
+        copied_s = 0.05 * self.clock.period_s * self._clip.has_b_frames
         anchors = []
         for fit in self.fits:
             shift_s = (fit.exposure_s - exposures_s.mean()) / 2
-            error_s = fit.lag_error_s + moved_s + self.error_s
+            error_s = fit.lag_error_s + moved_s + copied_s + self.error_s
             if has_two_shutters:
                 error_s += max(np.ptp(other.exposure_span_s) for other in self.fits) / 4
             else:
@@ -184,8 +187,13 @@ def _best_reading(reader: FilmReader, log: FlashLog, lag_hint_s: float | None, k
     if best.is_consistent and not _may_hide_slips(best):
         return best
 
-    reader.read_rest()
-    for guess in cadence.from_changes(card, reader.changes):
+    def guesses() -> Iterator[cadence.Cadence]:
+        reader.read_rest()
+        yield from cadence.from_changes(card, reader.changes)
+        if best.fits and not best.is_consistent and cadence.has_neighbouring_rate(card):
+            yield from cadence.from_lurches(card, lurches(reader.clip))
+
+    for guess in guesses():
         if not best.fits and abs(guess.slips) < 0.01 * len(reader.clip):
             continue  # A few slips cannot be why nothing was found.
         reading = _Reading(reader, log, guess.source, lag_hint_s)

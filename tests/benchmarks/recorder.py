@@ -15,6 +15,7 @@ import numpy as np
 import psutil
 
 from rig.devices.config import EndoscopeConfig, RigConfig, rig_to_toml
+from rig.media.live import CRASH_SAFE_MATROSKA
 from tests.support.running import RunningRig, end, new_study, start_tui
 
 
@@ -36,7 +37,8 @@ def serve(listener, fps, is_raw):
         ]
     while True:
         with suppress(OSError, av.FFmpegError), listener.accept()[0] as link:
-            output = av.open(f"pipe:{link.fileno()}", "w", "nut", container_options={"flush_packets": "1"})
+            # A NUT reader keeps a table that grows with every frame, which a capture driver does not.
+            output = av.open(f"pipe:{link.fileno()}", "w", "matroska", container_options=CRASH_SAFE_MATROSKA)
             stream = output.add_stream("rawvideo" if is_raw else "mjpeg", fps, width=1920, height=1080)
             stream.pix_fmt = "yuyv422" if is_raw else "yuvj420p"
             started_s = time.monotonic()

@@ -109,11 +109,19 @@ def test_a_recorders_log_places_a_lone_repeat(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "seed"), [("lone repeat", 3523), ("lone skip", 12), ("lost in a burst", 4244), ("lost in a burst", 13)]
+    ("kind", "seed"), [("lone repeat", 3523), ("lost in a burst", 4244), ("lost in a burst", 13), ("edit list", 6363)]
 )
-def test_a_single_slipped_frame_stays_within_the_bound(tmp_path, kind, seed):
+def test_a_slipped_or_copied_frame_stays_within_the_bound(tmp_path, kind, seed):
     path, log, truth_s = case(kind, seed, tmp_path, (320, 240))
     (clip,) = sync_clips([path], log).clips
+    assert np.abs(clip.time_s - truth_s).max() <= clip.error_bound_s
+
+
+@pytest.mark.parametrize(("kind", "seed"), [("lone skip", 4113), ("lone repeat", 4453), ("moving", 5598)])
+def test_slow_hands_and_a_swaying_led_do_not_cost_a_pass(tmp_path, kind, seed):
+    path, log, truth_s = case(kind, seed, tmp_path, (320, 240))
+    (clip,) = sync_clips([path], log).clips
+    assert clip.verdict == "pass"
     assert np.abs(clip.time_s - truth_s).max() <= clip.error_bound_s
 
 
