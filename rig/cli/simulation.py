@@ -42,7 +42,7 @@ def sim(
 
 def fault(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A simulator's folder.")],
-    device: Annotated[str, typer.Argument(help="C1, C2 and so on, endo or box.")],
+    device: Annotated[str, typer.Argument(help="C1, C2 and so on, endo, box or bench.")],
     name: Annotated[str | None, typer.Argument(metavar="[FAULT]", help="Without one, lists them.")] = None,
     off: Annotated[bool, typer.Option("--off", help="Mend it.")] = False,
 ) -> None:

@@ -1,11 +1,13 @@
 """The scene that every view renders: a draped bench, a tissue pad, gloved hands, instruments and the LED."""
 
-from functools import cache
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
 
+from calibration.boards import DEFAULT_SPEC, Board
 from rig.arrays import Floats, Pixels
+from rig.sim.board import BoardPainter, Pose
 from rig.sim.optics import View
 
 LED_MM = np.array([[62.0, 72.0, 2.0]])
@@ -132,9 +134,20 @@ class Renderer:
         (self._led_px,), (px_per_mm,) = view.project(LED_MM)
         self._led_radius_px = _LED_RADIUS_MM * px_per_mm
 
-    def rgb(self, time_s: float, lit_share: float, is_covered: bool = False) -> Pixels:
+    def rgb(self, time_s: float, lit_share: float, is_covered: bool = False, board: Pose | None = None) -> Pixels:
         image = self._background.copy()
         self._draw_led(image, lit_share)
+        if board:
+            self._board_painter.paint(image, board)
+        else:
+            self._draw_hands(image, time_s, is_covered)
+        return np.asarray(cv2.copyTo(image, self._field), np.uint8) if self.view.is_circular else image
+
+    @cached_property
+    def _board_painter(self) -> BoardPainter:
+        return BoardPainter(self.view, Board.parse(DEFAULT_SPEC))
+
+    def _draw_hands(self, image: Pixels, time_s: float, is_covered: bool) -> None:
         limbs = _limbs(time_s)
         if is_covered:
             limbs.append((LED_MM[0] + [0, 0, 6], LED_MM[0] + [70, 20, 20], 26, _GLOVE))
@@ -144,7 +157,6 @@ class Renderer:
             for width, shade in ((2.0, 0.78), (1.35, 1.0)):  # A darker rim makes it look round.
                 thickness = max(1, round(width * radius_mm * scale))
                 cv2.line(image, start, end, [shade * part for part in colour], thickness, cv2.LINE_8, 3)
-        return np.asarray(cv2.copyTo(image, self._field), np.uint8) if self.view.is_circular else image
 
     def i420(self, rgb: Pixels) -> Pixels:
         """With sensor noise."""

@@ -10,6 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from rig.arrays import Pixels
 from rig.media.writer import Encoding, VideoWriter
 from rig.sim.bench import Renderer
 from rig.sim.optics import View
@@ -59,7 +60,8 @@ class CameraBody:
         self.card = world.folder / "cards" / traits.name
         self.blinks = 0
         self._random = np.random.default_rng(int(traits.serial[:8], 16))
-        self._renderer = Renderer(traits.view, int(traits.serial[:8], 16))
+        self._renderers: dict[tuple[bool, bool], Renderer] = {}
+        self._lens_return_degrees = np.zeros(3)
         self._filming: threading.Thread | None = None
         self._stop_s = np.inf
         self.power_on()
@@ -73,6 +75,24 @@ class CameraBody:
         self.zoom_step = self.focus_mm = 0
         self.locks: set[str] = set()
         self.keys_down: dict[str, float] = {}
+
+    def restart(self) -> None:
+        """A lens that was retracted never returns to quite the same place."""
+        self._lens_return_degrees = self._random.normal(0, 0.015, 3)
+        self._renderers = {}
+        self.power_on()
+
+    @property
+    def _renderer(self) -> Renderer:
+        state = is_bumped, is_zoomed = self.has_fault("bumped"), self.has_fault("zoomed")
+        if not (renderer := self._renderers.get(state)):
+            turn_degrees = self._lens_return_degrees + is_bumped * np.array([0.3, -0.4, 0])
+            view = self.traits.view.disturbed(turn_degrees, 1.03 if is_zoomed else 1)
+            renderer = self._renderers[state] = Renderer(view, int(self.traits.serial[:8], 16))
+        return renderer
+
+    def _picture(self, time_s: float, lit_share: float) -> Pixels:
+        return self._renderer.rgb(time_s, lit_share, self.has_fault("covered"), self.world.board_at(time_s))
 
     def has_fault(self, fault: str) -> bool:
         return self.world.has_fault(self.traits.name, fault)
@@ -147,7 +167,7 @@ class CameraBody:
 
     def live_view(self) -> bytes:
         now_s = time.monotonic()
-        rgb = self._renderer.rgb(now_s, self.world.lit_share(now_s - 0.06, now_s - 0.04), self.has_fault("covered"))
+        rgb = self._picture(now_s, self.world.lit_share(now_s - 0.06, now_s - 0.04))
         ycrcb = cv2.cvtColor(
             cv2.resize(rgb * self.in_record_mode, (720, 240), interpolation=cv2.INTER_AREA),
             cv2.COLOR_RGB2YCrCb,
@@ -198,9 +218,7 @@ class CameraBody:
                 else:
                     lit_share = self.world.lit_share(end_s - traits.exposure_s, end_s)
                     truth_s.append(end_s - traits.exposure_s / 2)
-                    writer.write(
-                        self._renderer.i420(self._renderer.rgb(truth_s[-1], lit_share, self.has_fault("covered")))
-                    )
+                    writer.write(self._renderer.i420(self._picture(truth_s[-1], lit_share)))
                     if len(truth_s) % 30 == 1:
                         writer.write_audio(hum)
                 end_s += period_s

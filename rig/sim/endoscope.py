@@ -80,7 +80,7 @@ class SimulatedEndoscope:
         if self._has_fault("no-signal"):
             return np.tile(np.array(_BARS, np.uint8).repeat(width // len(_BARS), axis=0), (height, 1, 1))
         lit_share = self._world.lit_share(middle_s - _EXPOSURE_S / 2, middle_s + _EXPOSURE_S / 2)
-        return self._renderer.rgb(middle_s, lit_share, self._has_fault("covered"))
+        return self._renderer.rgb(middle_s, lit_share, self._has_fault("covered"), self._world.board_at(middle_s))
 
     def _has_fault(self, fault: str) -> bool:
         return self._world.has_fault(ENDOSCOPE, fault)

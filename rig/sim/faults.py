@@ -8,6 +8,7 @@ from rig.errors import InputError
 from rig.study.protocol import choose
 
 FAULTS_FILE = "faults.json"
+BENCH = "bench"
 
 CAMERA_FAULTS = {
     "covered": "a hand hides the LED",
@@ -25,6 +26,8 @@ CAMERA_FAULTS = {
     "no-chdk": "CHDK did not boot",
     "black-screen": "photo software listed the card, which blocks record mode",
     "script-ends": "the running script is aborted",
+    "bumped": "it is turned by half a degree",
+    "zoomed": "its lens is zoomed in by 3 %",
 }
 ENDOSCOPE_FAULTS = {
     "covered": "a hand hides the LED",
@@ -39,6 +42,10 @@ BOX_FAULTS = {
     "garbled": "some lines arrive damaged",
     "pedal": "the foot pedal is down",
 }
+BENCH_SCENES = {
+    "board-waved": "someone moves the default calibration board over the bench",
+    "board-laid": "that board lies on the bench",
+}
 _DEMO_FAULTS = {
     "Cover the LED for C2": ("C2", "covered"),
     "Unplug C3": ("C3", "unplugged"),
@@ -46,11 +53,14 @@ _DEMO_FAULTS = {
     "Make C5 lose a frame": ("C5", "lost-frame"),
     "Pull the endoscope's HDMI": ("endo", "no-signal"),
     "Unplug the trigger box": ("box", "unplugged"),
+    "Bump C1": ("C1", "bumped"),
+    "Wave the calibration board": (BENCH, "board-waved"),
+    "Lay the board on the bench": (BENCH, "board-laid"),
 }
 
 
 def faults_of(device: str) -> dict[str, str]:
-    return {"endo": ENDOSCOPE_FAULTS, "box": BOX_FAULTS}.get(device, CAMERA_FAULTS)
+    return {"endo": ENDOSCOPE_FAULTS, "box": BOX_FAULTS, BENCH: BENCH_SCENES}.get(device, CAMERA_FAULTS)
 
 
 def read_faults(folder: Path) -> dict[str, list[str]]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from rig.arrays import Floats
@@ -28,6 +29,11 @@ class View:
         matrix = np.array([[focal_px, 0, (size[0] - 1) / 2], [0, focal_px, (size[1] - 1) / 2], [0, 0, 1]])
         rotation = np.array([right, np.cross(forward, right), forward])
         return cls(size, matrix, np.array([k1, k1 * k1, 0, 0, 0]), rotation, position_mm)
+
+    def disturbed(self, turn_degrees: Floats, zoom: float = 1.0) -> "View":
+        """Turned about its own three axes."""
+        turn = cv2.Rodrigues(np.radians(turn_degrees))[0]
+        return replace(self, rotation=turn @ self.rotation, matrix=self.matrix @ np.diag([zoom, zoom, 1]))
 
     def project(self, points_mm: Floats) -> tuple[Floats, Floats]:
         """Pixels, and how many pixels a millimetre covers at each point."""

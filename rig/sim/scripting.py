@@ -100,7 +100,7 @@ class ScriptHost:
         self.to_host.clear()
         self._to_script.clear()
         self.body.wait_until_idle()
-        self.body.power_on()
+        self.body.restart()
 
     def _queue(self, kind: int, subtype: int, data: bytes) -> bool:
         if has_room := len(self.to_host) < QUEUE_MESSAGES:

@@ -16,7 +16,7 @@ from rig.errors import InputError, RefusedError
 from rig.sim.box import SimulatedBox
 from rig.sim.camera_body import CameraBody, Traits
 from rig.sim.endoscope import FPS, SimulatedEndoscope
-from rig.sim.faults import write_faults
+from rig.sim.faults import BENCH, write_faults
 from rig.sim.listening import Listener
 from rig.sim.optics import camera_view
 from rig.sim.ptpip import serve_ptpip
@@ -82,7 +82,7 @@ def _build(
         Disk().write(world.folder / _SEED_FILE, str(seed).encode())
     seed = int((world.folder / _SEED_FILE).read_text())
     names = [f"C{number + 1}" for number in range(camera_count)]
-    write_faults(world.folder, {name: [] for name in [*names, *[ENDOSCOPE] * has_endoscope, BOX]})
+    write_faults(world.folder, {name: [] for name in [*names, *[ENDOSCOPE] * has_endoscope, BOX, BENCH]})
 
     box = SimulatedBox(world, np.random.default_rng([seed, 0]))
     loops, responders, camera_configs, endoscope_config = [box.run], {}, [], None

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from rig.arrays import Floats
-from rig.sim.faults import FAULTS_FILE
+from rig.sim.board import LAID, Pose, waved_pose
+from rig.sim.faults import BENCH, FAULTS_FILE
 
 
 class World:
@@ -30,6 +31,13 @@ class World:
 
     def lit_share(self, start_s: float, end_s: float) -> float:
         return float(np.diff(np.clip(self._lit_spans_s, start_s, end_s)).sum()) / (end_s - start_s)
+
+    def board_at(self, time_s: float) -> Pose | None:
+        if self.has_fault(BENCH, "board-laid"):
+            return LAID
+        # Whoever holds it keeps it clear of the flashes.
+        is_held_up = self.has_fault(BENCH, "board-waved") and not self.lit_share(time_s - 0.25, time_s + 0.25)
+        return waved_pose(time_s) if is_held_up else None
 
     @property
     def line_is_high(self) -> bool:

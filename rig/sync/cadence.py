@@ -21,6 +21,7 @@ _LEAST_MOTION = 0.005
 # More repeats than this are a cadence, which vouches for each of them.
 _STEADY_SHARE = 0.02
 _HEAD = 4
+_BEAT_FRAMES = 121
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ def from_changes(card: FrameClock, changes: Floats) -> Iterator[Cadence]:
         _in_rhythm(is_lone_repeat | is_dead_still, -np.log(novelty + 1e-6), np.log(2.5)),
         -_in_rhythm(is_jump, np.log(novelty + 1e-6), np.log(1.35)).astype(int),
         -(is_jump & (is_jump.sum() == 1)).astype(int),
+        _by_beat(card, novelty),
         np.zeros(len(pace), int),
     ]
     tried: list[Ints] = []
@@ -78,15 +80,40 @@ def from_changes(card: FrameClock, changes: Floats) -> Iterator[Cadence]:
             yield from _cadences(card, slips)
 
 
-def from_lurches(card: FrameClock, jumps: Floats) -> Iterator[Cadence]:
+def from_lurches(card: FrameClock, jumps: Floats, changes: Floats) -> Iterator[Cadence]:
     """`jumps` is as `rig.sync.lurches` measures them."""
+    novelty = changes.mean(axis=1)
+    quietest = _neighbours(novelty, 1).min(axis=1)
+    is_dip = (novelty < 0.15 * quietest) & (quietest > _LEAST_MOTION)
     for sign in (1, -1):
         likeness = np.nan_to_num(-sign * jumps)
         is_evident = np.abs(likeness - 1) < 0.28
-        is_alone = is_evident & ((np.abs(likeness - 1) < 0.45).sum() == 1)
-        for slips in (_in_rhythm(is_evident, likeness, 0.35), is_alone):
+        is_alone = is_evident & (likeness > np.sort(likeness)[-2] + 0.3)
+        is_sure = is_dip & (likeness > 0.3) & (sign > 0)
+        for slips in (_in_rhythm(is_evident, likeness, 0.35), is_alone, is_sure & (is_sure.sum() == 1)):
             if slips.any():
                 yield from _cadences(card, sign * slips.astype(int))
+
+
+def _by_beat(card: FrameClock, novelty: Floats) -> Flags:
+    """The repeats of a steady cadence, from the phase of its beat, which outlasts still moments."""
+    ticks = np.round((card.times_s - card.times_s[0]) / card.period_s)
+    level = np.log(novelty + 1e-4)
+    level = np.clip(level - _neighbours(level, 6).mean(axis=1), -2, 2)
+    window = np.ones(min(_BEAT_FRAMES, len(ticks)))
+    beats = {
+        ratio: np.convolve(level * np.exp(-2j * np.pi * ratio * ticks), window / len(window), "same")
+        for ratio in _SOURCE_RATES_HZ * card.period_s
+        if 0.2 < ratio < 0.9
+    }
+    ratio = max(beats, key=lambda ratio: np.abs(beats[ratio].mean()), default=None)
+    if ratio is None or np.median(np.abs(beats[ratio])) < 0.2:
+        return np.zeros(len(ticks), bool)
+    position = ratio * ticks + np.unwrap(np.angle(beats[ratio])) / (2 * np.pi) + ratio / 2
+    # Where the phase is on the edge, a new picture begins at whichever of two frames changes more.
+    is_late = novelty < np.roll(novelty, -1)
+    pictures = np.where(np.abs(position - position.round()) < 0.02, position.round() - is_late, np.floor(position))
+    return np.asarray(np.diff(pictures, prepend=-np.inf) == 0)
 
 
 def _neighbours(values: Floats, reach: int) -> Floats:

@@ -191,7 +191,7 @@ def _best_reading(reader: FilmReader, log: FlashLog, lag_hint_s: float | None, k
         reader.read_rest()
         yield from cadence.from_changes(card, reader.changes)
         if best.fits and not best.is_consistent and cadence.has_neighbouring_rate(card):
-            yield from cadence.from_lurches(card, lurches(reader.clip))
+            yield from cadence.from_lurches(card, lurches(reader.clip), reader.changes)
 
     for guess in guesses():
         if not best.fits and abs(guess.slips) < 0.01 * len(reader.clip):

@@ -16,8 +16,9 @@ from calibration.solve import calibrate
 from calibration.views import Track
 from rig.calibrate.run import solve_files
 from rig.errors import InputError, RigError
+from rig.sim.board import waved_pose
 from tests.support import scoring
-from tests.support.board_footage import BoardCamera, as_cameras, board_pose, pose_errors, true_views
+from tests.support.board_footage import BoardCamera, as_cameras, pose_errors, true_views
 from tests.support.running import rig_command
 
 CHARUCO, CHESS = Board.parse(DEFAULT_SPEC), Board.parse("chess:6x4:30")
@@ -26,7 +27,7 @@ VIEWS = true_views()
 
 def exact_tracks(board, times_s, tilt=0.55):
     """Corners as a perfect detector would give them, with a little noise."""
-    poses = [board_pose(time_s, tilt) for time_s in times_s]
+    poses = [waved_pose(time_s, tilt) for time_s in times_s]
     points_mm = np.array([board.corners_mm @ axes.T + middle_mm for axes, middle_mm in poses])
     pixels = project(as_cameras(VIEWS), (points_mm - VIEWS[0].position_mm) @ VIEWS[0].rotation.T)
     pixels += np.random.default_rng(0).normal(0, 0.05, pixels.shape)
@@ -54,7 +55,7 @@ def test_videos_that_began_apart_give_the_true_rig_and_the_same_answer_twice(tmp
 
 
 def test_image_folders_go_together_by_number_when_some_are_missing(tmp_path):
-    poses = {number: board_pose(2.1 * number, tilt=0.3) for number in range(1, 15)}
+    poses = {number: waved_pose(2.1 * number, tilt=0.3) for number in range(1, 15)}
     folders = [
         BoardCamera(view, CHESS).photograph(
             tmp_path / f"é {place}", {n: pose for n, pose in poses.items() if n != 2 + 7 * place}
@@ -75,7 +76,7 @@ def test_image_folders_go_together_by_number_when_some_are_missing(tmp_path):
 def test_the_board_that_is_really_shown_is_worked_out(change):
     asked = Board.parse("charuco:5x6:30:22:DICT_4X4_50")
     camera = BoardCamera(VIEWS[2], shown := replace(asked, **change))
-    assert identify(asked, (camera.grey(board_pose(time_s, tilt=0.2)) for time_s in (3, 11, 20))) == shown
+    assert identify(asked, (camera.grey(waved_pose(time_s, tilt=0.2)) for time_s in (3, 11, 20))) == shown
 
 
 @pytest.mark.parametrize("spec", ["chess:6x4:30", "chess:5x5:30"])

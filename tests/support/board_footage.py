@@ -7,9 +7,8 @@ import numpy as np
 
 from calibration.cameras import Camera
 from rig.media.writer import Encoding, VideoWriter
+from rig.sim.board import BoardPainter, waved_pose
 from rig.sim.optics import camera_view
-
-TEXELS_PER_MM = 4
 
 
 def true_views(count=5):
@@ -31,42 +30,13 @@ def as_cameras(views):
     ]
 
 
-def board_pose(time_s, tilt=0.55):
-    """Its axes, as columns, and its middle. It faces up."""
-    waves = np.sin(time_s * np.array([0.53, 0.41, 0.23, 0.67, 0.79, 0.37]) + np.arange(6))
-    rotation = cv2.Rodrigues(waves[:3] * [tilt, tilt, 0])[0] @ cv2.Rodrigues(np.array([0, 0, 2.5 * waves[2]]))[0]
-    return rotation @ np.diag([1, -1, -1]), waves[3:] * [95, 85, 55] + [0, 0, 40]
-
-
-def board_texture(board):
-    across, down = (side + 1 for side in board.corner_grid)
-    side = round(board.square_mm * TEXELS_PER_MM)
-    if board.dictionary:
-        image = board.charuco().generateImage((across * side, down * side))
-    else:
-        image = (np.indices((down, across)).sum(axis=0) % 2 * 255).astype(np.uint8).repeat(side, 0).repeat(side, 1)
-    image = cv2.GaussianBlur(np.pad(image, side // 2, constant_values=255), (0, 0), 2.2)
-    return (255 - image if board.is_inverted else image) // 4 * 3 + 30
-
-
-class BoardCamera:
-    def __init__(self, view, board):
-        rays = view.rays() @ view.rotation.T.astype(np.float32)
-        self.view, self.flat, self.texture = view, rays[..., :2] / rays[..., 2:], board_texture(board)
-
-    def grey(self, pose):
-        (axes, middle_mm), view = pose, self.view
-        to_camera = view.rotation @ np.column_stack([axes[:, :2] / TEXELS_PER_MM, middle_mm - view.position_mm])
-        texels = cv2.perspectiveTransform(self.flat, np.linalg.inv(to_camera))
-        texels += (np.array(self.texture.shape[::-1], np.float32) - 1) / 2
-        return cv2.remap(self.texture, texels, None, cv2.INTER_LINEAR, borderValue=110)
-
+class BoardCamera(BoardPainter):
     def film(self, path, seconds, fps=6, starts_s=0.0):
         with VideoWriter(
-            path, *self.view.size, Fraction(fps), Encoding(options={"preset": "ultrafast", "crf": "18"})
+            path, *self._view.size, Fraction(fps), Encoding(options={"preset": "ultrafast", "crf": "18"})
         ) as writer:
             for frame in range(seconds * fps):
-                grey = self.grey(board_pose(starts_s + frame / fps))
+                grey = self.grey(waved_pose(starts_s + frame / fps))
                 writer.write(np.vstack([grey, np.full_like(grey[::2], 128)]))
         return path
 

@@ -117,7 +117,9 @@ def test_a_slipped_or_copied_frame_stays_within_the_bound(tmp_path, kind, seed):
     assert np.abs(clip.time_s - truth_s).max() <= clip.error_bound_s
 
 
-@pytest.mark.parametrize(("kind", "seed"), [("lone skip", 4113), ("lone repeat", 4453), ("moving", 5598)])
+@pytest.mark.parametrize(
+    ("kind", "seed"), [("lone skip", 4113), ("lone repeat", 4453), ("repeats", 6901), ("moving", 5598)]
+)
 def test_slow_hands_and_a_swaying_led_do_not_cost_a_pass(tmp_path, kind, seed):
     path, log, truth_s = case(kind, seed, tmp_path, (320, 240))
     (clip,) = sync_clips([path], log).clips
