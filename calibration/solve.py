@@ -12,7 +12,7 @@ from calibration.cameras import Camera, triangulate
 from calibration.start import Sighted, chain, sight
 from calibration.views import Track, arrange
 
-_MOST_INSTANTS = 150
+_MOST_INSTANTS = 400
 _RESAMPLINGS = 6
 _LOOSE_FOCAL_SHARE = 0.02
 _NARROW_COVERAGE = 0.3

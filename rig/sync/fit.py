@@ -22,6 +22,8 @@ _BEND_SPAN = (-0.4, 4.4)
 _PLAUSIBLE_CHI2 = 22.0
 # What a codec adds to a frame in which the LED changes, at the least, as a share of the LED's brightness.
 _LEAST_CHANGE_NOISE = 0.008
+# The most that a codec leaves unmended, in grey levels. It is a large share of a faint LED.
+_DEAD_ZONE_LEVELS = 2.5
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ class Fit:
         scatters the partly lit frames, so their scatter measures it. The factor is fitted on generated footage.
         """
         partial = self.residuals[_is_partial(self.trace.brightness)]
-        return 0.45 * min(0.04, float(np.sqrt(np.mean(partial**2)))) * self.exposure_s if len(partial) else 0.0
+        widest = max(0.04, _DEAD_ZONE_LEVELS / self.trace.glow_levels)
+        return 0.45 * min(widest, float(np.sqrt(np.mean(partial**2)))) * self.exposure_s if len(partial) else 0.0
 
     @property
     def misfit(self) -> float:
