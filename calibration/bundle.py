@@ -12,7 +12,8 @@ from calibration import Array, seen
 from calibration.cameras import pixel_derivatives, to_pixels
 from calibration.views import Views
 
-_LENS, _POSE, _OFFSET, _PER_CAMERA = slice(0, 9), slice(9, 15), 15, 16
+LENS, POSE, OFFSET, PER_CAMERA = slice(0, 9), slice(9, 15), 15, 16
+TANGENTIAL = slice(6, 8)
 # Uncertain timing blurs a corner by its speed times this.
 _TIMING_S = 0.005
 # A corner that misses by this many times its noise counts half.
@@ -32,7 +33,11 @@ class Problem:
     views: Views
     corners_mm: Array
     sizes: Array
-    offset_is_free: Array
+    # Where each lens is expected to have its centre.
+    centres_px: Array
+    # Which of each camera's unknowns may change.
+    is_free: Array
+    is_wide: bool = False
 
     def of(self, which: Array) -> "Problem":
         return replace(self, views=self.views[which])
@@ -43,7 +48,7 @@ class Problem:
 
     def residuals(self, state: State) -> Array:
         """In pixels."""
-        pixels = to_pixels(state.lenses[self.views.camera, None], self.local_points(state))
+        pixels = to_pixels(state.lenses[self.views.camera, None], self.local_points(state), self.is_wide)
         return np.asarray(pixels - self.views.corners_at_instants(state.offsets_s))
 
 
@@ -75,14 +80,14 @@ def _noise_px(problem: Problem, state: State, residuals: Array) -> Array:
 def _priors(problem: Problem, state: State) -> tuple[Array, Array]:
     """What real lenses are like, which holds the terms that the views say little about. Rows and their misses."""
     count, width = len(state.lenses), problem.sizes.max(axis=1)
-    rows = np.zeros((count, 8, _PER_CAMERA))
+    rows = np.zeros((count, 8, PER_CAMERA))
     rows[:, 0, 0], rows[:, 0, 1] = 1 / (0.005 * width), -1 / (0.005 * width)
     rows[:, 1, 2] = rows[:, 2, 3] = 1 / (0.03 * width)
     for row, spread in enumerate((1.0, 0.5, 0.005, 0.005, 0.5), start=3):
         rows[:, row, row + 1] = 1 / spread
     usual = np.zeros((count, 9))
-    usual[:, 2:4] = (problem.sizes - 1) / 2
-    return rows, np.einsum("crp,cp->cr", rows[..., _LENS], state.lenses - usual)
+    usual[:, 2:4] = problem.centres_px
+    return rows, np.einsum("crp,cp->cr", rows[..., LENS], state.lenses - usual)
 
 
 def _cost(problem: Problem, state: State, noise_px: Array) -> float:
@@ -95,7 +100,7 @@ class _NormalEquations:
         views, self._state = problem.views, state
         cameras, instants = len(state.lenses), len(state.board_poses)
         local = problem.local_points(state)
-        by_lens, by_point = pixel_derivatives(state.lenses[views.camera, None], local)
+        by_lens, by_point = pixel_derivatives(state.lenses[views.camera, None], local, problem.is_wide)
         by_board_point = (
             by_point @ (state.camera_poses[views.camera] @ state.board_poses[views.instant])[:, None, :3, :3]
         )
@@ -114,7 +119,7 @@ class _NormalEquations:
         weights = np.nan_to_num(1 / (noise_px**2 + (residuals**2).sum(axis=-1) / _CAUCHY**2))
         rows = (jacobian * np.sqrt(weights)[..., None, None]).reshape(len(local), -1, jacobian.shape[-1])
         products = rows.transpose(0, 2, 1) @ rows
-        own, board = slice(0, _PER_CAMERA), slice(_PER_CAMERA, -1)
+        own, board = slice(0, PER_CAMERA), slice(PER_CAMERA, -1)
 
         prior_rows, prior_misses = _priors(problem, state)
         blocks, gradients = (
@@ -123,18 +128,16 @@ class _NormalEquations:
         )
         np.add.at(blocks, views.camera, products[:, own, own])
         np.add.at(gradients, views.camera, products[:, own, -1])
-        self._cameras = np.einsum("cd,cpq->cpdq", np.eye(cameras), blocks).reshape(cameras * _PER_CAMERA, -1)
+        self._cameras = np.einsum("cd,cpq->cpdq", np.eye(cameras), blocks).reshape(cameras * PER_CAMERA, -1)
         self._camera_gradient = gradients.ravel()
         self._boards, self._board_gradients = np.zeros((instants, 6, 6)), np.zeros((instants, 6))
         np.add.at(self._boards, views.instant, products[:, board, board])
         np.add.at(self._board_gradients, views.instant, products[:, board, -1])
-        coupling = np.zeros((instants, cameras, _PER_CAMERA, 6))
+        coupling = np.zeros((instants, cameras, PER_CAMERA, 6))
         coupling[views.instant, views.camera] = products[:, own, board]
         self._coupling = coupling.reshape(instants, -1, 6)
 
-        is_free = np.ones((cameras, _PER_CAMERA), bool)
-        is_free[0, _POSE], is_free[:, _OFFSET] = False, problem.offset_is_free
-        self._free = np.flatnonzero(is_free)
+        self._free = np.flatnonzero(problem.is_free)
 
     def step(self, damping: float, boards_only: bool) -> State:
         inverses = np.linalg.inv(self._boards * (1 + damping * np.eye(6)) + 1e-9 * np.eye(6))
@@ -146,11 +149,11 @@ class _NormalEquations:
             gradient = self._camera_gradient - np.einsum("ipq,iq->p", passed_on, self._board_gradients)
             change[self._free] = -np.linalg.solve(reduced[np.ix_(self._free, self._free)], gradient[self._free])
         board_change = -np.einsum("ipq,iq->ip", inverses, self._board_gradients + change @ self._coupling)
-        state, by_camera = self._state, change.reshape(-1, _PER_CAMERA)
+        state, by_camera = self._state, change.reshape(-1, PER_CAMERA)
         return State(
-            lenses=state.lenses + by_camera[:, _LENS],
-            camera_poses=_motions(by_camera[:, _POSE]) @ state.camera_poses,
-            offsets_s=state.offsets_s + by_camera[:, _OFFSET],
+            lenses=state.lenses + by_camera[:, LENS],
+            camera_poses=_motions(by_camera[:, POSE]) @ state.camera_poses,
+            offsets_s=state.offsets_s + by_camera[:, OFFSET],
             board_poses=state.board_poses @ _motions(board_change),
         )
 

@@ -59,6 +59,12 @@ def _residuals(calibration: Calibration, number: int) -> Array:
     tile = _tile(f"{camera.name}: covers {report.coverage:.0%}, {report.rms_px:.2f} px; misses drawn x{_MAGNIFICATION}")
     scale, origin = float((np.subtract(_TILE_PX, (20, _TITLE_PX + 10)) / camera.size).min()), np.array([10, _TITLE_PX])
     cv2.rectangle(tile, origin.tolist(), (origin + np.multiply(camera.size, scale)).astype(int).tolist(), _INK)
+    if camera.field_px:
+        frame = tile[
+            origin[1] : origin[1] + int(camera.size[1] * scale), origin[0] : origin[0] + int(camera.size[0] * scale)
+        ]
+        x, y, radius = (round(part * scale) for part in camera.field_px)
+        cv2.circle(frame, (x, y), radius, _INK, 1, cv2.LINE_AA)
     every = slice(None, None, len(calibration.corners_px[number]) // 1000 + 1)
     starts = origin + calibration.corners_px[number][every] * scale
     ends = starts + np.clip(calibration.residuals_px[number][every] * scale * _MAGNIFICATION, -60, 60)

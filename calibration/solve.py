@@ -1,14 +1,15 @@
 """From each camera's corners to a calibration, and figures by which to judge it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibration import Array, seen
+from calibration import Array, CalibrationError, seen
 from calibration.boards import Board
-from calibration.bundle import Problem, State, adjust
+from calibration.bundle import LENS, OFFSET, PER_CAMERA, POSE, TANGENTIAL, Problem, State, adjust
 from calibration.cameras import Camera, triangulate
+from calibration.coverage import share_covered
 from calibration.start import Sighted, chain, sight
 from calibration.views import Track, arrange
 
@@ -17,7 +18,6 @@ _RESAMPLINGS = 6
 _LOOSE_FOCAL_SHARE = 0.02
 _NARROW_COVERAGE = 0.3
 _POOR_FIT_PX = 3.0
-_COVERAGE_GRID = (8, 6)
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class CameraReport:
 
 @dataclass(frozen=True)
 class Calibration:
-    """The world is the first camera's frame. Held-out figures come from a fit that left those instants out."""
+    """The world is the first camera's frame until an origin is set. Held-out figures are from a fit without them."""
 
     cameras: list[Camera]
     board: Board
@@ -52,7 +52,64 @@ class Calibration:
 
 def calibrate(tracks: Sequence[Track], board: Board) -> Calibration:
     sighted = chain([sight(track.without_degenerate_views(board), board) for track in tracks], board)
-    problem, state = _set_up(sighted, board)
+    is_free = _unknowns(tracks)
+    is_free[0, POSE] = False
+    return _solve(tracks, sighted, board, is_free)
+
+
+def refit(
+    tracks: Sequence[Track], board: Board, cameras: Sequence[Camera], moved: Collection[str], rezoomed: Collection[str]
+) -> Calibration:
+    """New poses for the cameras that have `moved`, and new lenses too where `rezoomed`. The world stays."""
+    steady = [number for number, camera in enumerate(cameras) if camera.name not in moved]
+    if not steady:
+        raise CalibrationError("Every camera has moved, or the bench has. Calibrate anew.")
+    sighted = [
+        Sighted.through(camera, track.without_degenerate_views(board), board)
+        for camera, track in zip(cameras, tracks, strict=True)
+    ]
+    is_free = _unknowns(tracks)
+    is_free[steady, POSE] = False
+    is_free[[camera.name not in rezoomed for camera in cameras], LENS] = False
+    return _solve(tracks, chain(sighted, board, steady), board, is_free)
+
+
+def with_origin(calibration: Calibration, stills: Sequence[Track]) -> Calibration:
+    """Moves the world onto a board that lies still: x across it, y up its print, and z out of its face."""
+    board, cameras = calibration.board, calibration.cameras
+    sighted = [
+        Sighted.through(camera, still.without_degenerate_views(board), board)
+        for camera, still in zip(cameras, stills, strict=True)
+    ]
+    if not any(one.has_pose.any() for one in sighted):
+        raise CalibrationError("No camera sees the board. Lay it on the bench, face up, where the tissue will be.")
+    problem, state = _set_up(sighted, board, _unknowns(stills))
+    state = adjust(problem, state, boards_only=True)
+    if (miss_px := _rms(problem.residuals(state))) > _POOR_FIT_PX:
+        raise CalibrationError(f"The cameras disagree by {miss_px:.0f} px on where it is. One has moved; start over.")
+    to_old = state.board_poses[0] @ np.diag([1, -1, -1, 1])
+    return replace(
+        calibration,
+        cameras=[camera.with_pose(camera.pose @ to_old) for camera in cameras],
+        board_points_mm=(calibration.board_points_mm - to_old[:3, 3]) @ to_old[:3, :3],
+    )
+
+
+def _unknowns(tracks: Sequence[Track]) -> Array:
+    first, is_free = tracks[0], np.ones((len(tracks), PER_CAMERA), bool)
+    is_free[:, TANGENTIAL] = not first.is_wide
+    is_free[:, OFFSET] = [
+        track is not first
+        and track.is_video
+        and first.is_video
+        and not (track.is_synchronised and first.is_synchronised)
+        for track in tracks
+    ]
+    return is_free
+
+
+def _solve(tracks: Sequence[Track], sighted: Sequence[Sighted], board: Board, is_free: Array) -> Calibration:
+    problem, state = _set_up(sighted, board, is_free)
     state = adjust(problem, state)
     cameras, views, residuals = _cameras(tracks, state), problem.views, problem.residuals(state)
     focal_sd_px, position_sd_mm = _resample(problem, state, tracks)
@@ -62,7 +119,6 @@ def calibrate(tracks: Sequence[Track], board: Board) -> Calibration:
         corners_px.append(views.corners[own])
         residuals_px.append(residuals[own])
         instants = views.instant[views.camera == number]
-        cells = np.unique((corners_px[-1] / track.size * _COVERAGE_GRID).astype(int), axis=0)
         shift_s = float(one.track.times_s[0] - track.times_s[0] + state.offsets_s[number])
         reports.append(
             CameraReport(
@@ -73,22 +129,26 @@ def calibrate(tracks: Sequence[Track], board: Board) -> Calibration:
                     for place, other in enumerate(tracks)
                     if other is not track
                 },
-                coverage=len(cells) / float(np.prod(_COVERAGE_GRID)),
+                coverage=share_covered(one.track),
                 rms_px=_rms(residuals[own]),
-                time_offset_s=shift_s if problem.offset_is_free[number] else None,
+                time_offset_s=shift_s if is_free[number, OFFSET] else None,
                 focal_sd_px=float(focal_sd_px[number]),
                 position_sd_mm=float(position_sd_mm[number]),
             )
         )
     poses = state.board_poses[np.unique(views.instant)]
     points_mm = board.corners_mm @ poses[:, :3, :3].transpose(0, 2, 1) + poses[:, None, :3, 3]
-    warnings = [line for camera, report in zip(cameras, reports, strict=True) for line in _warnings(camera, report)]
+    warnings = [
+        line
+        for camera, report, is_fitted in zip(cameras, reports, is_free[:, 0], strict=True)
+        for line in _warnings(camera, report, is_fitted)
+    ]
     return Calibration(
         cameras, board, reports, *_held_out(problem, state, tracks), warnings, corners_px, residuals_px, points_mm
     )
 
 
-def _set_up(sighted: Sequence[Sighted], board: Board) -> tuple[Problem, State]:
+def _set_up(sighted: Sequence[Sighted], board: Board, is_free: Array) -> tuple[Problem, State]:
     tracks = [one.track for one in sighted]
     instants_s = tracks[0].times_s
     for track in tracks[1:]:  # Cameras that are linked in a chain see the board when the first does not.
@@ -101,16 +161,10 @@ def _set_up(sighted: Sequence[Sighted], board: Board) -> tuple[Problem, State]:
     board_poses = np.tile(np.eye(4), (len(instants_s), 1, 1))
     for view in np.argsort(seen(views.corners).sum(axis=1), kind="stable"):  # The fullest view has the last word.
         one = sighted[views.camera[view]]
-        board_poses[views.instant[view]] = np.linalg.inv(one.world_to_camera) @ one.poses[pictures[view]]
-    is_free = [
-        number > 0
-        and track.is_video
-        and tracks[0].is_video
-        and not (track.is_synchronised and tracks[0].is_synchronised)
-        for number, track in enumerate(tracks)
-    ]
-    problem = Problem(views, board.corners_mm, np.array([track.size for track in tracks]), np.array(is_free))
-    lenses, poses = np.array([one.camera.lens for one in sighted]), np.array([one.world_to_camera for one in sighted])
+        board_poses[views.instant[view]] = np.linalg.inv(one.camera.pose) @ one.poses[pictures[view]]
+    sizes, centres_px = np.array([track.size for track in tracks]), np.array([track.centre_px for track in tracks])
+    problem = Problem(views, board.corners_mm, sizes, centres_px, is_free, tracks[0].is_wide)
+    lenses, poses = np.array([one.camera.lens for one in sighted]), np.array([one.camera.pose for one in sighted])
     return problem, State(lenses, poses, np.zeros(len(tracks)), board_poses)
 
 
@@ -125,7 +179,10 @@ def _thinned(camera: Array, instant: Array) -> Array:
 
 def _cameras(tracks: Sequence[Track], state: State) -> list[Camera]:
     parts = zip(tracks, state.lenses, state.camera_poses, strict=True)
-    return [Camera(track.name, track.size, lens, pose[:3, :3], pose[:3, 3]) for track, lens, pose in parts]
+    return [
+        Camera(one.name, one.size, lens, pose[:3, :3], pose[:3, 3], one.is_wide, one.field_px)
+        for one, lens, pose in parts
+    ]
 
 
 def _rms(residuals: Array) -> float:
@@ -156,11 +213,11 @@ def _held_out(problem: Problem, state: State, tracks: Sequence[Track]) -> tuple[
     return _rms(held.residuals(fit)), _rms(errors_mm) if seen(errors_mm).any() else None
 
 
-def _warnings(camera: Camera, report: CameraReport) -> Iterator[str]:
+def _warnings(camera: Camera, report: CameraReport, lens_is_fitted: bool) -> Iterator[str]:
     if (loose := report.focal_sd_px / camera.lens[0]) > _LOOSE_FOCAL_SHARE:
         remedy = "Show it the board nearer, further and more tilted."
         yield f"{camera.name}: its lens is poorly constrained (focal length ±{loose:.1%}). {remedy}"
-    if report.coverage < _NARROW_COVERAGE:
+    if lens_is_fitted and report.coverage < _NARROW_COVERAGE:
         yield f"{camera.name}: the board covered only {report.coverage:.0%} of its picture. Take it into the corners."
     if report.rms_px > _POOR_FIT_PX:
         remedy = "Check that the board is flat and slow, and that the pictures belong together."

@@ -8,7 +8,7 @@ import numpy as np
 
 from calibration import Array, CalibrationError, seen
 from calibration.boards import Board
-from calibration.cameras import Camera
+from calibration.cameras import Camera, to_pixels
 from calibration.views import Track
 
 FEWEST_VIEWS = 4
@@ -33,9 +33,9 @@ class Sighted:
     def has_pose(self) -> Array:
         return np.asarray(~np.isnan(self.poses[:, 0, 0]))
 
-    @property
-    def world_to_camera(self) -> Array:
-        return np.vstack([np.column_stack([self.camera.rotation, self.camera.translation_mm]), [0, 0, 0, 1]])
+    @classmethod
+    def through(cls, camera: Camera, track: Track, board: Board) -> "Sighted":
+        return cls(camera, track, np.array([_pose(camera, board, view) for view in track.corners]))
 
 
 def sight(track: Track, board: Board) -> Sighted:
@@ -48,34 +48,56 @@ def sight(track: Track, board: Board) -> Sighted:
         )
     good = usable[counts[usable] >= np.median(counts[usable])]
     chosen = track.corners[good[:: -(-len(good) // _LENS_VIEWS)]]
-    focal_px, (width, height) = 0.9 * max(track.size), track.size
-    guess = np.array([[focal_px, 0, (width - 1) / 2], [0, focal_px, (height - 1) / 2], [0, 0, 1]])
+    lens = _wide_lens(track, chosen, board) if track.is_wide else _ordinary_lens(track, chosen, board)
+    return Sighted.through(_unposed(track, lens), track, board)
+
+
+def _unposed(track: Track, lens: Array) -> Camera:
+    return Camera(track.name, track.size, lens, np.eye(3), np.zeros(3), track.is_wide, track.field_px)
+
+
+def _plain_lens(track: Track, focal_px: float) -> Array:
+    return np.array([focal_px, focal_px, *track.centre_px, 0, 0, 0, 0, 0])
+
+
+def _ordinary_lens(track: Track, views: Array, board: Board) -> Array:
+    guess = _unposed(track, _plain_lens(track, 0.9 * max(track.size)))
     _, matrix, distortion, _, _ = cv2.calibrateCamera(
-        [board.corners_mm[seen(view)].astype(np.float32) for view in chosen],
-        [view[seen(view)].astype(np.float32) for view in chosen],
-        track.size, guess.copy(), np.zeros(5), flags=_SIMPLE_LENS,
+        [board.corners_mm[seen(view)].astype(np.float32) for view in views],
+        [view[seen(view)].astype(np.float32) for view in views],
+        track.size, guess.matrix, np.zeros(5), flags=_SIMPLE_LENS,
     )  # fmt: skip
-    if not 0.2 < matrix[0, 0] / focal_px < 8 or abs(np.ravel(distortion)[0]) > 1:  # A board that was never tilted.
-        matrix, distortion = guess, np.zeros(5)
-    lens = np.array([matrix[0, 0], matrix[1, 1], matrix[0, 2], matrix[1, 2], *np.ravel(distortion)])
-    camera = Camera(track.name, track.size, lens, np.eye(3), np.zeros(3))
-    return Sighted(camera, track, np.array([_pose(camera, board, view) for view in track.corners]))
+    if not 0.2 < matrix[0, 0] / guess.lens[0] < 8 or abs(np.ravel(distortion)[0]) > 1:  # A board never tilted.
+        return guess.lens
+    return np.array([matrix[0, 0], matrix[1, 1], matrix[0, 2], matrix[1, 2], *np.ravel(distortion)])
+
+
+def _wide_lens(track: Track, views: Array, board: Board) -> Array:
+    """The focal length at which a flat board explains the views best."""
+
+    def misfit_px(lens: Array) -> float:
+        poses = np.array([_pose(_unposed(track, lens), board, view) for view in views])
+        local_mm = board.corners_mm @ poses[:, :3, :3].transpose(0, 2, 1) + poses[:, None, :3, 3]
+        return float(np.nanmean(np.abs(to_pixels(lens, local_mm, is_wide=True) - views)))
+
+    return min((_plain_lens(track, share * max(track.size)) for share in np.geomspace(0.2, 2, 24)), key=misfit_px)
 
 
 def _pose(camera: Camera, board: Board, corners: Array) -> Array:
     pose, visible = np.full((4, 4), np.nan), seen(corners)
     if visible.any():
         _, rotation, translation = cv2.solvePnP(
-            board.corners_mm[visible], corners[visible], camera.matrix, camera.distortion, flags=cv2.SOLVEPNP_SQPNP
+            board.corners_mm[visible], camera.rays(corners[visible]), np.eye(3), np.zeros(5), flags=cv2.SOLVEPNP_SQPNP
         )
         pose = np.eye(4)
         pose[:3, :3], pose[:3, 3] = cv2.Rodrigues(rotation)[0], np.ravel(translation)
     return pose
 
 
-def chain(cameras: Sequence[Sighted], board: Board) -> list[Sighted]:
-    """Poses in the first camera's frame, times on its clock, and chessboard corners in its order."""
-    placed, waiting = {0: cameras[0]}, dict(enumerate(cameras[1:], start=1))
+def chain(cameras: Sequence[Sighted], board: Board, steady: Sequence[int] = (0,)) -> list[Sighted]:
+    """Poses in the world of the `steady` cameras, times on their clock, and chessboard corners in their order."""
+    waiting = dict(enumerate(cameras))
+    placed = {number: waiting.pop(number) for number in steady}
     while waiting:
         shared, known, new = max(
             (len(_shared(placed[known], one)[0]), -known, -new) for known in placed for new, one in waiting.items()
@@ -152,6 +174,5 @@ def _place(new: Sighted, known: Sighted, board: Board) -> Sighted:
                 corners[picture, board.turns[turn]],
                 poses[picture] @ _turn_poses(board)[turn],
             )
-    pose = proposals[best] @ known.world_to_camera
-    camera = replace(new.camera, rotation=pose[:3, :3], translation_mm=pose[:3, 3])
+    camera = new.camera.with_pose(proposals[best] @ known.camera.pose)
     return Sighted(camera, replace(new.track, corners=corners), poses)

@@ -21,6 +21,18 @@ class Track:
     is_video: bool
     # Whether the times are already on a clock that all cameras share.
     is_synchronised: bool = False
+    is_wide: bool = False
+    field_px: tuple[float, float, float] | None = None
+
+    @property
+    def centre_px(self) -> Array:
+        return np.array(self.field_px[:2]) if self.field_px else (np.array(self.size) - 1) / 2
+
+    def followed_by(self, later: "Track") -> "Track":
+        """An empty picture between the two keeps their motions apart."""
+        times_s = np.concatenate([self.times_s, [self.times_s[-1] + self.step_s], later.times_s])
+        corners = np.concatenate([self.corners, self.corners[:1] * np.nan, later.corners])
+        return replace(later, times_s=times_s, corners=corners)
 
     @property
     def step_s(self) -> float:
@@ -29,6 +41,8 @@ class Track:
     def without_degenerate_views(self, board: Board) -> "Track":
         """Too few corners, or corners nearly all in one line, say nothing of a pose."""
         corners = self.corners.copy()
+        if self.field_px:  # The rim of the field cuts into a corner's window.
+            corners[np.linalg.norm(corners - self.centre_px, axis=-1) > 0.97 * self.field_px[2]] = np.nan
         for view in corners:
             plane = board.corners_mm[seen(view), :2]
             in_line = max(

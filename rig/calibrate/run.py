@@ -13,6 +13,7 @@ import numpy as np
 from calibration import CalibrationError, seen
 from calibration.boards import Board
 from calibration.detection import Detector, identify
+from calibration.field import round_field
 from calibration.formats import exports
 from calibration.pictures import draw_calibration
 from calibration.solve import Calibration, calibrate
@@ -33,15 +34,17 @@ def parse_board(spec: str) -> Board:
         raise InputError(str(error)) from error
 
 
-def solve_files(paths: Sequence[Path], asked: Board, tell: Callable[[str], None] = lambda _: None) -> Calibration:
+def solve_files(
+    paths: Sequence[Path], asked: Board, tell: Callable[[str], None] = lambda _: None, is_wide: bool = False
+) -> Calibration:
     try:
-        return calibrate(*tracks_of(paths, asked, tell))
+        return calibrate(*tracks_of(paths, asked, tell, is_wide))
     except CalibrationError as error:
         raise RigError(str(error)) from error
 
 
 def tracks_of(
-    paths: Sequence[Path], asked: Board, tell: Callable[[str], None] = lambda _: None
+    paths: Sequence[Path], asked: Board, tell: Callable[[str], None] = lambda _: None, is_wide: bool = False
 ) -> tuple[list[Track], Board]:
     """Also gives the board that the pictures really show."""
     if not 1 <= len(paths) <= MAX_CAMERAS:
@@ -59,14 +62,19 @@ def tracks_of(
         if board != asked:
             tell(f"The board is really {board.description}; going on with that.")
         with ThreadPoolExecutor(max(4, os.cpu_count() or 1)) as pool:
-            return list(pool.map(lambda source: _track(source, board, tell), sources)), board
+            return list(pool.map(lambda source: track_of(source, board, is_wide, tell), sources)), board
     finally:
         cv2.setNumThreads(threads)
 
 
-def _track(source: Video | Images, board: Board, tell: Callable[[str], None]) -> Track:
-    detector, corners, sizes = Detector(board), [], set()
+def track_of(
+    source: Video | Images, board: Board, is_wide: bool, tell: Callable[[str], None] = lambda _: None
+) -> Track:
+    detector, corners, brightest = Detector(board), [], None
+    sizes: set[tuple[int, int]] = set()
     for grey in source.pictures():
+        if is_wide and sizes <= {(grey.shape[1], grey.shape[0])}:
+            brightest = grey.copy() if brightest is None else np.maximum(brightest, grey)
         sizes.add((grey.shape[1], grey.shape[0]))
         corners.append(detector.corners(grey))
         if len(corners) % 200 == 0:
@@ -75,7 +83,14 @@ def _track(source: Video | Images, board: Board, tell: Callable[[str], None]) ->
         raise InputError(f"The pictures of {source.name} differ in size, or some are unreadable. Keep one whole kind.")
     tell(f"{source.name}: found the board in {seen(np.array(corners)).any(axis=1).sum()} of {len(corners)} pictures")
     return Track(
-        source.name, sizes.pop(), source.times_s, np.array(corners), isinstance(source, Video), source.is_synchronised
+        name=source.name,
+        size=sizes.pop(),
+        times_s=source.times_s,
+        corners=np.array(corners),
+        is_video=isinstance(source, Video),
+        is_synchronised=source.is_synchronised,
+        is_wide=is_wide,
+        field_px=None if brightest is None else round_field(brightest),
     )
 
 
@@ -100,18 +115,21 @@ def report_of(result: Calibration) -> dict[str, object]:
     }
 
 
-def write_calibration(result: Calibration, folder: Path) -> None:
+def files_of_result(result: Calibration) -> dict[str, bytes]:
     metadata = {
         "board": result.board.description,
         "time_offsets_s": [one.time_offset_s or 0.0 for one in result.reports],
     }
     files = {name: text.encode() for name, text in exports(result.cameras, metadata).items()}
-    files |= {
+    return files | {
         "report.json": json.dumps(report_of(result), indent=2).encode() + b"\n",
         "report.png": draw_calibration(result),
     }
+
+
+def write_calibration(result: Calibration, folder: Path) -> None:
     try:
-        for name, data in files.items():
+        for name, data in files_of_result(result).items():
             Disk().write(folder / name, data)
     except OSError as error:
         raise InputError(f"{folder} cannot be written: {error.strerror}. Choose another folder.") from error

@@ -14,6 +14,7 @@ from rig.capture.listings import clips_added_by, no_clip
 from rig.capture.planning import missing
 from rig.capture.rolling import stop_cameras
 from rig.capture.station import CameraDevice, Station
+from rig.capture.steadiness import baseline_for
 from rig.capture.workers import Workers
 from rig.devices.camera.driver import Camera
 from rig.devices.endoscope.recorder import RESERVED_DISK_BYTES
@@ -143,7 +144,8 @@ class Collection:
                 stream.changed(card=card, problem=None),
                 may_keep_audio(self._store, self.take),
             )
-            job = partial(ingest_clip, stream, received, keep_audio, self._flashes, self.take.started_s)
+            baseline = baseline_for(self._store, self._station.learnt, self.take.calibration_id, stream.name, "movie")
+            job = partial(ingest_clip, stream, received, keep_audio, self._flashes, self.take.started_s, baseline)
             ingested = await self._workers.run(job, deadline_for(size_bytes))
             return ingested
         finally:

@@ -114,6 +114,15 @@ class Controller:
 
         self._begin(Phase.COLLECTING, job)
 
+    def calibrate(self, step: Callable[[], Awaitable[None]]) -> None:
+        async def job() -> None:
+            calibration = self.store.calibration
+            await step()
+            if self.store.calibration != calibration:
+                self._checks = None, []
+
+        self._begin(Phase.CALIBRATING, job)
+
     def press_pedal(self) -> None:
         """The obvious next step, where that needs no judgement."""
         session = self.store.open_session
@@ -238,7 +247,7 @@ class Controller:
     async def _record(self, trial: Trial, operator: str) -> None:
         # What only a full preflight can see, such as a hidden LED, stands until the next one.
         checks = await preflight.quick_checks(self.station, self.store)
-        checks += [check for check in self.checks if check.subject in ("LED", "signal")]
+        checks += [check for check in self.checks if check.subject in ("LED", "signal", "pose")]
         if self.checks or any(check.level == "failure" for check in checks):
             self._checks = self._session_key, checks
         planning.refuse_on_failures(checks, visits.current_session(self.store))

@@ -63,7 +63,7 @@ def file_streams(
             steps.append(journal.rename(_within(store, staged), take.folder / name))
             sums[name] = digest
 
-    filed = take.changed(streams=list(streams.values()))
+    filed = _checked_against_calibration(store, take.changed(streams=list(streams.values())))
     if take.status in ("uncollected", *UNDECIDED):
         filed = filed.changed(status=undecided_status(filed))
     elif take.status == "accepted":
@@ -75,6 +75,24 @@ def file_streams(
     if filed != take:
         store.commit(filed, first=steps, act=act_on(take, action, operator), checksums={take.take_id: sums})
     return filed
+
+
+def start_rates_from(store: Store, rates: Rates) -> None:
+    """A new study need not measure what the self-test has."""
+    if rates and not (store.root / RATES_FILE).exists():
+        store.disk.write(store.root / RATES_FILE, rates_to_json(rates))
+
+
+def _checked_against_calibration(store: Store, take: Manifest) -> Manifest:
+    """Only a clip tells the picture size."""
+    record = store.calibrations.get(take.calibration_id or "")
+    for stream in take.streams:
+        view = record.view(stream.name) if record and stream.file else None
+        if view and (view.width, view.height) != (stream.width, stream.height):
+            sizes = f"{stream.width}x{stream.height}, but the calibration is for {view.width}x{view.height}"
+            problem = stream.problem or f"Its picture is {sizes}. Set it back, or calibrate anew."
+            take = take.with_stream(stream.changed(problem=problem, movement=None)).changed(calibration_id=None)
+    return take
 
 
 def _within(store: Store, path: Path) -> PurePosixPath:

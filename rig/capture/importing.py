@@ -9,6 +9,8 @@ from pathlib import Path, PurePosixPath
 from rig.capture.collect import deadline_for, may_keep_audio
 from rig.capture.filing import file_streams, flashes_of
 from rig.capture.ingest import ingest_clip
+from rig.capture.learnt import Learnt
+from rig.capture.steadiness import baseline_for
 from rig.capture.workers import Workers
 from rig.errors import InputError, MediaError, RigError
 from rig.media.remux import VIDEO_SUFFIXES
@@ -119,7 +121,8 @@ async def _copy_in(store: Store, workers: Workers, path: Path, take: Manifest, s
             received_sha256=sha256,
         )
         stream, flashes = stream.changed(card=card, problem=None), flashes_of(store, take)
-        job = partial(ingest_clip, stream, received, may_keep_audio(store, take), flashes, take.started_s)
+        baseline = baseline_for(store, Learnt(), take.calibration_id, stream.name, "movie")
+        job = partial(ingest_clip, stream, received, may_keep_audio(store, take), flashes, take.started_s, baseline)
         file_streams(store, take, [await workers.run(job, deadline_for(card.size_bytes))], "import", operator)
     finally:
         received.unlink(missing_ok=True)

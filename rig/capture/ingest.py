@@ -1,11 +1,13 @@
 """Turning a recorded or downloaded file into a stream that can be kept. Runs in a worker process."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from rig.arrays import Flags
+from rig.capture.steadiness import Baseline
 from rig.devices.endoscope.frame_log import FrameLog
 from rig.errors import MediaError
 from rig.media.clip import Clip
@@ -32,7 +34,12 @@ class Ingested:
 
 
 def ingest_clip(
-    stream: Stream, received: Path, keep_audio: bool, flashes: FlashLog | None, started_s: float
+    stream: Stream,
+    received: Path,
+    keep_audio: bool,
+    flashes: FlashLog | None,
+    started_s: float,
+    baseline: Baseline | None = None,
 ) -> Ingested:
     assert stream.card
     clip, sha256 = Clip.open(received), stream.card.received_sha256
@@ -42,6 +49,9 @@ def ingest_clip(
         )
     if clip.is_cut_short or (clip.has_audio and not keep_audio):
         clip, sha256 = _copy(clip), None
+    if baseline:
+        with suppress(MediaError):  # Sync says so, if the clip is unreadable.
+            stream = stream.changed(movement=baseline.movements_in(clip)[-1])
     return _describe(stream, clip, sha256, flashes, started_s + _USUAL_START_S, None)
 
 

@@ -91,6 +91,7 @@ def new_manifest(store: Store, station: Station, trial: Trial, checks: list[Chec
         consent=basis,
         protocol_sha256=store.protocol_sha256,
         software_version=version("multicam-rig"),
+        calibration_id=_calibration_id(store, streams),
         started_utc=now_utc(),
         started_s=time.monotonic(),
         trigger="wired"
@@ -102,6 +103,14 @@ def new_manifest(store: Store, station: Station, trial: Trial, checks: list[Chec
         unconfirmed_steps=visits.unconfirmed_steps(store, session),
         streams=streams,
     )
+
+
+def _calibration_id(store: Store, streams: list[Stream]) -> str | None:
+    """A mismatch fails preflight. If that was overridden, the take names no calibration."""
+    record, filming = store.calibration, [one for one in streams if one.role == "camera" and one.state != "missing"]
+    if record is None or any(record.mismatch(one.name, one.serial, one.settings["zoom_step"]) for one in filming):
+        return None
+    return record.id
 
 
 def missing(stream: Stream, problem: str) -> Stream:

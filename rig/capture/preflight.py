@@ -10,6 +10,7 @@ from rig.arrays import Pixels
 from rig.capture.checks import Check, Level
 from rig.capture.rolling import stop_cameras
 from rig.capture.station import CameraDevice, Station
+from rig.capture.steadiness import baseline_for
 from rig.devices.box.driver import TriggerBox
 from rig.devices.camera.driver import Camera
 from rig.devices.endoscope.driver import Endoscope
@@ -60,6 +61,7 @@ async def quick_checks(station: Station, store: Store) -> list[Check]:
     await stop_cameras(station, [one for one in station.cameras if one.status and one.status.is_filming], False)
     *cameras, box = await asyncio.gather(*map(_check_camera, station.cameras), _check_box(station, store))
     checks = [check for group in (*cameras, box) for check in group]
+    checks += _calibration_mismatches(station, store)
     if store.protocol.recording.endoscope == "required" and not station.endoscope:
         checks.append(
             _outcome(ENDOSCOPE, "signal", "The protocol needs an endoscope. Add [endoscope] to the rig file.")
@@ -79,11 +81,11 @@ async def full_checks(station: Station, store: Store) -> list[Check]:
             checks += await _check_led(station, broken)
         except DeviceError as error:
             checks.append(_outcome(BOX, "LED", str(error)))
-    return checks
+    return checks + (await _check_poses(station, store) if store.calibration else [])
 
 
-async def live_views(station: Station) -> dict[str, Pixels]:
-    """Outside takes only: live view has not been shown harmless to a clip."""
+async def live_views(station: Station, is_filming: bool = False) -> dict[str, Pixels]:
+    """While filming, only of the cameras whose clips the self-test has shown it not to harm."""
 
     async def view(name: str, camera: CameraDevice | None) -> dict[str, Pixels]:
         try:
@@ -91,8 +93,14 @@ async def live_views(station: Station) -> dict[str, Pixels]:
         except DeviceError:
             return {}
 
-    jobs = [view(camera.name, camera) for camera in station.cameras if not camera.problem]
-    views = await asyncio.gather(*jobs, *([view(ENDOSCOPE, None)] if station.endoscope else []))
+    cameras = [
+        camera
+        for camera in station.cameras
+        if not camera.problem
+        and (not is_filming or station.learnt.of(camera.driver.config.serial).live_view_is_harmless)
+    ]
+    jobs = [view(camera.name, camera) for camera in cameras]
+    views = await asyncio.gather(*jobs, *([view(ENDOSCOPE, None)] if station.endoscope and not is_filming else []))
     return {name: picture for one in views for name, picture in one.items()}
 
 
@@ -112,6 +120,27 @@ async def _check_camera(camera: CameraDevice) -> list[Check]:
         _outcome(camera.name, "link", camera.problem, f"…{camera.driver.config.serial[-6:]}"),
         *supplies_of(camera),
     ]
+
+
+def _calibration_mismatches(station: Station, store: Store) -> list[Check]:
+    record, configs = store.calibration, [camera.driver.config for camera in station.cameras]
+    return [
+        _outcome(config.name, "calibration", f"{mismatch} Put that right, or calibrate anew.")
+        for config in configs
+        if record and (mismatch := record.mismatch(config.name, config.serial, config.zoom_step))
+    ]
+
+
+async def _check_poses(station: Station, store: Store) -> list[Check]:
+    assert store.calibration
+    checks = []
+    for name, rgb in (await live_views(station)).items():
+        if baseline := baseline_for(store, station.learnt, store.calibration.id, name, "live"):
+            grey = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
+            warning = (await asyncio.to_thread(baseline.movement_in, grey)).warning
+            text = f"{warning} Refit it when there is time." if warning else "unmoved"
+            checks.append(Check(device=name, subject="pose", level="warning" if warning else "ok", text=text))
+    return checks
 
 
 async def _check_box(station: Station, store: Store) -> list[Check]:

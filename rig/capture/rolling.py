@@ -20,7 +20,8 @@ _STOP_S = 8.0
 
 async def start_cameras(
     station: Station, cameras: list[CameraDevice], token: str, limit_s: float, is_wired: bool
-) -> None:
+) -> float:
+    """When they pressed the key."""
     at_s = None if is_wired else time.monotonic() + _LEAD_S
     await all_of(camera.call(lambda driver: driver.start(token, at_s, limit_s)) for camera in cameras)
     if is_wired:
@@ -38,6 +39,7 @@ async def start_cameras(
             raise DeviceError(f"{camera.name}: it did not start filming. Check its card and its screen.")
 
     await all_of(map(confirm, cameras))
+    return at_s or pressed_s
 
 
 async def stop_cameras(station: Station, cameras: list[CameraDevice], is_wired: bool) -> None:

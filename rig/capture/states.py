@@ -19,6 +19,7 @@ class Phase(StrEnum):
     CLOSING = "closing"
     COLLECTING = "collecting"
     CLEARING = "clearing"
+    CALIBRATING = "calibrating"
 
 
 TRANSITIONS: dict[tuple[Phase, Phase], str] = {
@@ -27,6 +28,7 @@ TRANSITIONS: dict[tuple[Phase, Phase], str] = {
     (Phase.IDLE, Phase.STARTING): "take start",
     (Phase.IDLE, Phase.COLLECTING): "take collect, or a camera is back",
     (Phase.IDLE, Phase.CLEARING): "cards clear, or an erasure",
+    (Phase.IDLE, Phase.CALIBRATING): "a step of a calibration",
     (Phase.STARTING, Phase.OPENING): "all devices roll",
     (Phase.STARTING, Phase.CLOSING): "a device did not start",
     (Phase.OPENING, Phase.RECORDING): "burst played, cue given",
@@ -46,6 +48,7 @@ DOING = {
     Phase.CLOSING: "ending a take",
     Phase.COLLECTING: "collecting clips",
     Phase.CLEARING: "tidying the cameras' cards",
+    Phase.CALIBRATING: "calibrating",
 }
 
 
@@ -62,5 +65,8 @@ def busy_error(phase: Phase) -> RefusedError:
 def diagram() -> str:
     """In Mermaid, for docs/architecture.md."""
     arrows = (f"    {old} --> {new}: {cause}" for (old, new), cause in TRANSITIONS.items())
-    endings = (f"    {phase} --> idle" for phase in (Phase.CHECKING, Phase.CLOSING, Phase.COLLECTING, Phase.CLEARING))
+    endings = (
+        f"    {phase} --> idle"
+        for phase in (Phase.CHECKING, Phase.CLOSING, Phase.COLLECTING, Phase.CLEARING, Phase.CALIBRATING)
+    )
     return "\n".join(["stateDiagram-v2", *arrows, *endings])

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from rig.arrays import Pixels
 from rig.capture.device_thread import DeviceThread
+from rig.capture.learnt import Learnt
 from rig.capture.waiting import is_set_within
 from rig.devices.box.driver import TriggerBox
 from rig.devices.camera.driver import Camera, CameraStatus
@@ -94,8 +95,10 @@ class CameraDevice(Device[Camera]):
 class Station:
     """Only the devices that the protocol uses."""
 
-    def __init__(self, config: RigConfig, recording: Recording, work_folder: Path) -> None:
-        self.config = config
+    def __init__(
+        self, config: RigConfig, recording: Recording, work_folder: Path, learnt: Learnt | None = None
+    ) -> None:
+        self.config, self.learnt = config, learnt or Learnt()
         self.cameras = [CameraDevice(one.name, Camera(one)) for one in config.cameras if recording.cameras]
         uses_box = recording.sync or (recording.cameras and config.trigger == "wired")
         self.box = Device(BOX, TriggerBox(config.box.port)) if config.box and uses_box else None

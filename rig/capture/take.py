@@ -41,6 +41,7 @@ class Take:
         self.manifest = manifest
         self.alerts: list[Check] = []
         self.marks = 0
+        self.pressed_s: float | None = None
         self.cue_s: float | None = None
         self.endoscope_status: RecorderStatus | None = None
         self.stop_asked = asyncio.Event()
@@ -118,7 +119,8 @@ class Take:
         async def roll_cameras() -> None:
             await list_cards()
             token, is_wired = self.manifest.take_id[:8], self.manifest.trigger == "wired"
-            await start_cameras(self._station, self.cameras, token, self._limit_s + _DEADLINE_MARGIN_S, is_wired)
+            limit_s = self._limit_s + _DEADLINE_MARGIN_S
+            self.pressed_s = await start_cameras(self._station, self.cameras, token, limit_s, is_wired)
 
         await all_of([self._start_endoscope(), roll_cameras()])
 

@@ -26,6 +26,7 @@ app = _group(
         "demo": simulation.demo,
         "tui": daemon.tui,
         "setup": setup.setup,
+        "selftest": setup.selftest,
         "init": participants.init,
         "daemon": daemon.daemon,
         "status": daemon.status,
@@ -71,9 +72,22 @@ _take = _group(
 )
 app.add_typer(_session, name="session")
 app.add_typer(_take, name="take")
-app.add_typer(
-    _group("Lenses and poses, from a board.", {"board": calibrate.board, "solve": calibrate.solve}), name="calibrate"
+_calibrate = _group(
+    "Lenses and poses, from a board. With the rig: record, fit, origin, save.",
+    {
+        "board": calibrate.board,
+        "solve": calibrate.solve,
+        "record": calibrate.step_command("record", "Film one round of the moving board, and say what is lacking."),
+        "fit": calibrate.step_command("fit", "Fit lenses and poses to the rounds so far."),
+        "origin": calibrate.step_command("origin", "Put the world's origin on the board, as it lies on the bench."),
+        "save": calibrate.step_command("save", "With the board gone, picture the bench and keep the calibration."),
+        "refit": calibrate.step_command("refit", "Film one round, and fit only the cameras that have moved."),
+        "discard": calibrate.step_command("discard", "Forget the rounds and any fit that was not saved."),
+        "show": calibrate.show,
+        "use": calibrate.use,
+    },
 )
+app.add_typer(_calibrate, name="calibrate")
 app.add_typer(
     _group("The cameras' memory cards.", {"clear": upkeep.clear_cards, "forget": upkeep.forget_cards}), name="cards"
 )

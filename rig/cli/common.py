@@ -64,6 +64,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print("".join(char if char.isprintable() else "?" for char in line))
 
 
+def print_checks(checks: Iterable[dict[str, str]]) -> None:
+    rows = ([one["device"], one["subject"], one["level"], one["text"]] for one in checks)
+    print_table(["device", "check", "result", ""], rows)
+
+
 def sync_cells(sync: dict[str, Any]) -> list[str | None]:
     """Offset, drift, bound, verdict and reason."""
     offset_s, drift_ppm, bound_s = sync["offset_s"], sync["drift_ppm"], sync["error_bound_s"]

@@ -1,12 +1,13 @@
-"""`rig setup`: from plugged-in devices to a rig file."""
+"""From plugged-in devices to a rig that is known to work."""
 
+import sys
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rig.cli.common import RigOption, say
+from rig.cli.common import JsonOption, RigOption, print_checks, print_json, say
 from rig.errors import InputError, RigError
 
 if TYPE_CHECKING:
@@ -53,7 +54,36 @@ def setup(
         Disk().write(path, rig_to_toml(RigConfig.model_validate(settings)).encode())
     except ValidationError as error:
         raise InputError(f"{path} was not written: {describe(error)}") from error
-    say(f"Wrote {path}. Set zoom and the endoscope's mode there; `rig doctor` checks it.")
+    say(f"Wrote {path}. Set zoom and the endoscope's mode there; then run `rig selftest`.")
+
+
+def selftest(
+    rig: RigOption = None,
+    seconds: Annotated[float, typer.Option(min=2, max=120, help="The length of the longest take.")] = 40,
+    power_cycle: Annotated[
+        bool | None,
+        typer.Option(help="Have you switch the cameras off and on, to see how lenses return. Default: in a terminal."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Record a few takes of the empty bench, measure how the devices behave, and keep that beside the rig file."""
+    from rig.daemon.server import owning_devices
+    from rig.devices.config import find_rig_file, read_rig
+    from rig.selftest.report import write_report
+    from rig.selftest.run import self_test
+
+    path = find_rig_file(rig)
+    with owning_devices(path, config := read_rig(path)):
+        learnt = self_test(
+            config, path.parent, seconds, sys.stdin.isatty() if power_cycle is None else power_cycle, say
+        )
+    report = write_report(learnt, path)
+    if as_json:
+        print_json(learnt.model_dump(mode="json"))
+    else:
+        print_checks(learnt.model_dump()["findings"])
+    say(f"The report is {report}.")
+    raise typer.Exit(any(finding.level == "failure" for finding in learnt.findings))
 
 
 def _named_cameras(known: list["CameraConfig"], found: list["FoundCamera"]) -> list["CameraConfig"]:

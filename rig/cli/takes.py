@@ -18,6 +18,7 @@ from rig.cli.common import (
     TaskOption,
     client_for,
     on_records,
+    print_checks,
     print_json,
     print_table,
     say,
@@ -65,8 +66,8 @@ def print_take(take: dict[str, Any], as_json: bool) -> bool:
             for one in manifest.streams
         )
         print_table(["view", "frames", *SYNC_HEADER], rows)
-        if manifest.interruption:
-            print(manifest.interruption)
+        for line in filter(None, [manifest.interruption, *manifest.warnings]):
+            print(line)
     return not manifest.complaints
 
 
@@ -77,10 +78,7 @@ def preflight(study: StudyOption = None, as_json: JsonOption = False) -> None:
     if as_json:
         print_json(snapshot["checks"])
     else:
-        print_table(
-            ["device", "check", "result", ""],
-            ([one["device"], one["subject"], one["level"], one["text"]] for one in snapshot["checks"]),
-        )
+        print_checks(snapshot["checks"])
     overrides = snapshot["session"]["overrides"] if snapshot["session"] else {}
     raise typer.Exit(
         any(check["level"] == "failure" and check["device"] not in overrides for check in snapshot["checks"])

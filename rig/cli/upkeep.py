@@ -13,6 +13,7 @@ from rig.cli.common import (
     StudyOption,
     client_for,
     on_records,
+    print_checks,
     print_json,
     print_table,
     say,
@@ -127,10 +128,7 @@ def doctor(
     if as_json:
         print_json([check.model_dump() for check in checks])
     else:
-        print_table(
-            ["device", "check", "result", ""],
-            ([one.device, one.subject, one.level, one.text] for one in checks),
-        )
+        print_checks(check.model_dump() for check in checks)
     if bundle:
         write_bundle(out, root, rig, checks)
         say(f"Wrote {out}.")

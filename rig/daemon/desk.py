@@ -1,10 +1,13 @@
 """Commands that need the study and no device. They work with or without a daemon."""
 
+from pathlib import Path
+
 from rig.daemon import messages as m
 from rig.daemon.overviews import participant_view, study_view
 from rig.errors import InputError, RefusedError
 from rig.study import consent, decisions, erasure, visits
 from rig.study.base import Model
+from rig.study.calibrations import adopt_calibration
 from rig.study.manifest import PRACTICE_RUN, Manifest
 from rig.study.protocol import Trial
 from rig.study.store import Store
@@ -66,6 +69,8 @@ def handle(store: Store, command: m.DeskCommand, operator: str) -> Model | None:
             return decisions.move(store, take, participant, trial, command.reason, operator)
         case m.ForgetCards():
             erasure.forget_cards(store, command.camera, operator)
+        case m.UseCalibration():
+            return adopt_calibration(store, Path(command.source), operator)
     return None
 
 

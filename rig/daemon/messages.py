@@ -4,10 +4,12 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from rig.calibrate.progress import Step
 from rig.study.base import Model, Text
 
 MAX_REQUEST_BYTES = 64 * 1024
 Name = Annotated[Text, Field(max_length=300)]
+PathText = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 
 
 class Command(Model):
@@ -168,8 +170,22 @@ class ForgetCards(Command):
 
 class Import(Command):
     name: Literal["import"]
-    source: str = Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")
+    source: PathText
     camera: Name | None = None
+
+
+class Calibrate(Command):
+    """`seconds` is how long the board is filmed for."""
+
+    name: Literal["calibrate"]
+    step: Step
+    board: Name | None = None
+    seconds: float = Field(default=20, ge=1, le=120)
+
+
+class UseCalibration(Command):
+    name: Literal["use-calibration"]
+    source: PathText
 
 
 class ShutDown(Command):
@@ -178,9 +194,11 @@ class ShutDown(Command):
 
 DeskCommand = (
     Overview | GetProtocol | GetParticipant | GetTake | Enrol | Consent | Withdraw | Erase
-    | StartSession | EndSession | Confirm | Override | Skip | Decide | Move | ForgetCards
+    | StartSession | EndSession | Confirm | Override | Skip | Decide | Move | ForgetCards | UseCalibration
 )  # fmt: skip
-BenchCommand = Status | Views | Preflight | StartTake | StopTake | Mark | Collect | ClearCards | Import | ShutDown
+BenchCommand = (
+    Status | Views | Preflight | StartTake | StopTake | Mark | Collect | ClearCards | Import | Calibrate | ShutDown
+)
 
 
 class Request(Model):

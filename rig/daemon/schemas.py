@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from rig.capture.learnt import Learnt
 from rig.daemon.messages import Request
 from rig.devices.config import RigConfig
 from rig.errors import InputError
@@ -14,6 +15,7 @@ from rig.study.protocol import Protocol
 
 SCHEMAS: dict[str, type[Model]] = {
     "audit-entry": AuditEntry,
+    "calibration": records.CalibrationRecord,
     "card-listing": records.CardListing,
     "consent": records.ConsentHistory,
     "erasure": records.Erasure,
@@ -23,6 +25,7 @@ SCHEMAS: dict[str, type[Model]] = {
     "protocol": Protocol,
     "request": Request,
     "rig": RigConfig,
+    "selftest": Learnt,
     "session": records.Session,
     "study": records.StudyInfo,
 }

@@ -18,6 +18,8 @@ from filelock import FileLock, Timeout
 from zmq.auth.asyncio import AsyncioAuthenticator
 
 from rig.capture.controller import Controller
+from rig.capture.filing import start_rates_from
+from rig.capture.learnt import read_learnt
 from rig.capture.station import Station
 from rig.capture.workers import Workers
 from rig.daemon.access import Address, address_file, is_granted, server_keys
@@ -40,14 +42,16 @@ def run_daemon(
     root: Path, rig_file: Path, listen: str | None = None, on_ready: Callable[[], None] = lambda: None
 ) -> None:
     """Until a signal or a client ends it. `listen` is HOST:PORT for remote clients."""
-    config = read_rig(rig_file)
+    config, learnt = read_rig(rig_file), read_learnt(rig_file)
     with (
         open_store(root, _LOCK_WAIT_S) as store,
         owning_devices(rig_file, config),
         _logging_to(log_file(root)),
         asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner,  # pyzmq cannot use Windows' default.
     ):
-        runner.run(_serve(store, config, listen, on_ready))
+        start_rates_from(store, learnt.rates)
+        station = Station(config, store.protocol.recording, work_folder(root), learnt)
+        runner.run(_serve(store, station, listen, on_ready))
 
 
 @contextmanager
@@ -88,10 +92,10 @@ def _logging_to(path: Path) -> Iterator[None]:
             handler.close()
 
 
-async def _serve(store: Store, config: RigConfig, listen: str | None, on_ready: Callable[[], None]) -> None:
+async def _serve(store: Store, station: Station, listen: str | None, on_ready: Callable[[], None]) -> None:
     loop = asyncio.get_running_loop()
     with ExitStack() as resources:
-        station, workers = Station(config, store.protocol.recording, work_folder(store.root)), Workers()
+        workers = Workers()
         resources.callback(station.close)
         resources.callback(workers.close)
         controller = Controller(store, station, workers)

@@ -6,11 +6,13 @@ import logging
 import secrets
 from collections import OrderedDict
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from pydantic import ValidationError
 from pydantic_core import to_json
 
+from rig.calibrate.guide import Guide
 from rig.capture.controller import Controller
 from rig.capture.states import Phase
 from rig.capture.waiting import is_set_within
@@ -33,11 +35,12 @@ _REFRESH_S = 0.2
 class Service:
     def __init__(self, controller: Controller) -> None:
         self.controller = controller
+        self._guide = Guide(controller.store, controller.station, controller.workers)
         self.secret = secrets.token_hex(16)
         self.shutdown_asked = asyncio.Event()
         self._run_id = secrets.token_hex(4)
         self._replies: OrderedDict[str, bytes] = OrderedDict()
-        self._content = self._snapshot = snapshot_of(controller, self._step)
+        self._content = self._snapshot = snapshot_of(controller, self._guide.progress, self._step)
         self._newer = asyncio.Event()
         self._stale = asyncio.Event()
         controller.on_change = self._stale.set
@@ -82,7 +85,7 @@ class Service:
 
     def _refresh(self) -> Snapshot:
         self._stale.clear()
-        if (content := snapshot_of(self.controller, self._step)) != self._content:
+        if (content := snapshot_of(self.controller, self._guide.progress, self._step)) != self._content:
             self._content, self._snapshot = (
                 content,
                 content.model_copy(update={"number": self._snapshot.number + 1}),
@@ -131,6 +134,10 @@ class Service:
                 controller.clear_cards(operator)
             case m.Import():
                 controller.import_card(Path(command.source), command.camera, operator)
+            case m.Calibrate():
+                controller.calibrate(
+                    partial(self._guide.take_step, command.step, command.board, command.seconds, operator)
+                )
             case m.ShutDown():
                 self.shutdown_asked.set()
             case _:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from rig.calibrate.progress import Progress
 from rig.capture.controller import Controller
 from rig.capture.preflight import supplies_of
 from rig.capture.states import Phase
@@ -16,7 +17,7 @@ from rig.study.protocol import PRIVACY_STEP, Task, Trial
 from rig.study.records import Session
 
 
-def snapshot_of(controller: Controller, step: str) -> Snapshot:
+def snapshot_of(controller: Controller, calibration: Progress, step: str) -> Snapshot:
     store, take, collection, clearing = (
         controller.store,
         controller.take,
@@ -44,6 +45,7 @@ def snapshot_of(controller: Controller, step: str) -> Snapshot:
         if collection
         else [],
         cards_cleared=(clearing.done, clearing.total) if clearing else None,
+        calibration=calibration,
         imported=[asdict(one) for one in controller.imported],
     )
 

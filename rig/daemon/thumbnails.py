@@ -31,9 +31,12 @@ async def thumbnails(controller: Controller, take_name: str | None, width_px: in
         await asyncio.gather(*(look(stream.name, folder / stream.file) for stream in take.streams if stream.file))
     elif controller.phase == Phase.IDLE:
         pictures = await live_views(controller.station)
-    elif endoscope := controller.station.endoscope:
-        with suppress(DeviceError):
-            pictures[endoscope.name] = endoscope.driver.preview()
+    else:
+        if controller.phase == Phase.RECORDING:
+            pictures = await live_views(controller.station, is_filming=True)
+        if endoscope := controller.station.endoscope:
+            with suppress(DeviceError):
+                pictures[endoscope.name] = endoscope.driver.preview()
     return {name: _thumbnail(picture, width_px) for name, picture in pictures.items()}
 
 

@@ -3,6 +3,7 @@
 import base64
 from typing import Literal
 
+from rig.calibrate.progress import Progress
 from rig.capture.checks import Check, Level
 from rig.capture.states import Phase
 from rig.study.base import Model
@@ -95,6 +96,7 @@ class Snapshot(Model):
     last_take_id: str | None
     transfers: list[TransferView]
     cards_cleared: tuple[int, int] | None
+    calibration: Progress
     imported: list[dict[str, str]]
 
     @property

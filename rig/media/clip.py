@@ -105,6 +105,11 @@ class Clip:
     def pts_s(self) -> Floats:
         return self.pts * float(self.time_base)
 
+    def keyframe_near(self, share: float) -> int:
+        """A frame that is quick to reach, about this share of the way through."""
+        keyframes = np.searchsorted(self.pts, self.keyframe_pts[self.keyframe_pts >= self.pts[0]])
+        return int(min(keyframes, key=lambda number: abs(number - share * len(self)), default=0))
+
     def pictures(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, Picture]]:
         """Frames `start` to `stop` with their numbers. A frame that the decoder drops is left out."""
         stop = len(self) if stop is None else min(stop, len(self))

@@ -42,6 +42,8 @@ Label = Annotated[str, _matching(r"[A-Za-z0-9]{1,32}", "1 to 32 letters and digi
 Key = Annotated[str, _matching(r"[A-Za-z][A-Za-z0-9_-]{0,39}", "a letter, then letters, digits, - or _")]
 Pseudonym = Annotated[str, Field(pattern=r"^P\d{3,6}$")]
 FileName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,199}$")]
+# A relative path of which no part can be "..", and none can name a drive.
+Inside = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*(/[A-Za-z0-9][A-Za-z0-9_.-]*)*$")]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS), AfterValidator(plain)]
 

@@ -35,9 +35,13 @@ def is_being_written(root: Path) -> bool:
         return True
 
 
+def is_open_to_group(root: Path) -> bool:
+    return bool(root.stat().st_mode & 0o020)
+
+
 def keep_private(root: Path) -> None:
     """From here on, this process makes files as private as the study's folder is."""
-    os.umask(0o007 if root.stat().st_mode & 0o020 else 0o077)
+    os.umask(0o007 if is_open_to_group(root) else 0o077)
 
 
 def find_study(given: Path | None) -> Path:

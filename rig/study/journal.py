@@ -5,25 +5,20 @@ next finishes what a crash interrupted.
 """
 
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field
-
-from rig.study.base import Model, read_json
+from rig.study.base import Inside, Model, read_json
 from rig.study.disk import Disk
 
 JOURNAL_FILE = "journal.json"
 
-# No part can be "..", and none can name a drive.
-_Inside = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*(/[A-Za-z0-9][A-Za-z0-9_.-]*)*$")]
-
 
 class Step(Model):
     action: Literal["write", "write_at", "rename", "remove"]
-    path: _Inside
+    path: Inside
     text: str = ""
     offset: int = 0
-    target: _Inside | None = None
+    target: Inside | None = None
 
 
 class Journal(Model):

@@ -47,6 +47,24 @@ class PictureFault(Model):
     stop: int
 
 
+class Movement(Model):
+    """Against the calibration's reference picture. There are no figures where the two have too little in common."""
+
+    turn_degrees: float | None = None
+    zoom_percent: float | None = None
+    has_turned: bool
+    has_zoomed: bool
+
+    @property
+    def warning(self) -> str | None:
+        if self.turn_degrees is None:
+            return "Its picture is no longer like the calibration's."
+        changes = {f"turned by {self.turn_degrees:.1f}°": self.has_turned}
+        changes[f"zoomed by {self.zoom_percent or 0:+.1f} %"] = self.has_zoomed
+        found = " and ".join(change for change, applies in changes.items() if applies)
+        return f"It has {found} since the calibration." if found else None
+
+
 class Stream(Model):
     name: Label
     role: Literal["camera", "endoscope"]
@@ -73,6 +91,7 @@ class Stream(Model):
     repeats: int | None = None
     picture_faults: list[PictureFault] = []
     audio: bool = False
+    movement: Movement | None = None
     sync: Sync = Sync(verdict="fail", reason="Not collected yet.")
 
     def cleared_from_card(self) -> "Stream":
@@ -116,7 +135,7 @@ class Manifest(Model):
     consent: ConsentBasis
     protocol_sha256: Sha256
     software_version: Text
-    calibration_id: Text | None = None
+    calibration_id: Label | None = None
     started_utc: AwareDatetime
     # On the take clock, as are all times in the take's tables.
     started_s: float
@@ -171,6 +190,11 @@ class Manifest(Model):
         streams = [one for one in self.streams if one.name not in self.overrides or one.state != "missing"]
         found = [f"{stream.name}: {stream.complaint}" for stream in streams if stream.complaint]
         return [self.interruption, *found] if self.interruption else found
+
+    @property
+    def warnings(self) -> list[str]:
+        """These never hold up a take."""
+        return [f"{one.name}: {one.movement.warning}" for one in self.streams if one.movement and one.movement.warning]
 
     def with_stream(self, stream: Stream) -> "Manifest":
         return self.changed(streams=[stream if old.name == stream.name else old for old in self.streams])

@@ -1,10 +1,13 @@
 """What a study stores about itself and its participants. There is no place for a name."""
 
+from pathlib import PurePosixPath
 from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
-from rig.study.base import Key, Label, Model, Pseudonym, Sha256, Text
+from rig.study.base import Inside, Key, Label, Model, Pseudonym, Sha256, Text
+
+CALIBRATION_FILE = "calibration.json"
 
 
 class StudyInfo(Model):
@@ -92,6 +95,43 @@ class CardClip(Model):
     take_id: Text
     path: Text | None
     size_bytes: int | None
+
+
+class CalibratedView(Model):
+    name: Label
+    serial: Text | None = None
+    zoom_step: int | None = None
+    width: int
+    height: int
+    focal_px: float
+
+
+class CalibrationRecord(Model):
+    schema_version: Literal[1] = 1
+    id: Label
+    created_utc: AwareDatetime
+    board: Text
+    has_origin: bool
+    refit_of: Label | None = None
+    held_out_px: float
+    held_out_mm: float | None
+    warnings: list[Text]
+    views: list[CalibratedView]
+    files: dict[Inside, Sha256]
+
+    @property
+    def folder(self) -> PurePosixPath:
+        return PurePosixPath("calibration", self.id)
+
+    def view(self, name: str) -> CalibratedView | None:
+        return next((view for view in self.views if view.name == name), None)
+
+    def mismatch(self, camera: str, serial: str | None, zoom_step: object) -> str | None:
+        if (view := self.view(camera)) is None:
+            return "It is not in the calibration."
+        if (view.serial or "").upper() != (serial or "").upper():
+            return "The calibration is of another camera."
+        return None if view.zoom_step == zoom_step else f"The calibration is for zoom step {view.zoom_step}."
 
 
 class ExportRecord(Model):

@@ -23,10 +23,18 @@ from rig.study.manifest import (
     session_folder,
 )
 from rig.study.protocol import Protocol
-from rig.study.records import ConsentHistory, Erasure, Participant, Session, StudyInfo
+from rig.study.records import (
+    CALIBRATION_FILE,
+    CalibrationRecord,
+    ConsentHistory,
+    Erasure,
+    Participant,
+    Session,
+    StudyInfo,
+)
 from rig.tables import read_text
 
-Record: TypeAlias = StudyInfo | Participant | ConsentHistory | Session | Manifest | Erasure
+Record: TypeAlias = StudyInfo | Participant | ConsentHistory | Session | Manifest | Erasure | CalibrationRecord
 
 
 def create_study(root: Path, protocol_path: Path, operator: str, group_access: bool = False) -> None:
@@ -93,6 +101,10 @@ class Store:
     def open_session(self) -> Session | None:
         return next((session for session in self.sessions.values() if session.ended_utc is None), None)
 
+    @property
+    def calibration(self) -> CalibrationRecord | None:
+        return max(self.calibrations.values(), key=lambda record: record.created_utc, default=None)
+
     def commit(
         self,
         *records: Record,
@@ -143,6 +155,7 @@ class Store:
         self.sessions: dict[tuple[str, int], Session] = {}
         self.takes: dict[str, Manifest] = {}
         self.erasures: dict[str, Erasure] = {}
+        self.calibrations: dict[str, CalibrationRecord] = {}
         self._takes_by_participant: dict[str, dict[str, Manifest]] = defaultdict(dict)
         # One damaged record must not keep everyone else from being recorded.
         self.damage: list[str] = []
@@ -152,6 +165,7 @@ class Store:
             *self._read_all(Session, "sub-*/ses-*/session.json"),
             *self._read_all(Manifest, f"sub-*/ses-*/task-*/{MANIFEST_FILE}"),
             *self._read_all(Erasure, "erasures/P*.json"),
+            *self._read_all(CalibrationRecord, f"calibration/*/{CALIBRATION_FILE}"),
         ):
             self._remember(record)
 
@@ -180,6 +194,8 @@ class Store:
                 self.sessions[record.participant, record.number] = record
             case Erasure():
                 self.erasures[record.participant] = record
+            case CalibrationRecord():
+                self.calibrations[record.id] = record
             case Manifest():
                 if before := self.takes.get(record.take_id):
                     del self._takes_by_participant[before.participant][record.take_id]
@@ -222,5 +238,7 @@ def _path_of(record: Record) -> PurePosixPath:
             return session_folder(record.participant, record.number) / "session.json"
         case Erasure():
             return PurePosixPath("erasures", f"{record.participant}.json")
+        case CalibrationRecord():
+            return record.folder / CALIBRATION_FILE
         case Manifest():
             return record.folder / MANIFEST_FILE

@@ -11,17 +11,28 @@ from rig.errors import InputError, RigError
 from rig.media.clip import Clip
 from rig.study.audit import AUDIT_FILE, first_broken_line, logged_takes
 from rig.study.base import Model, read_json
+from rig.study.calibrations import files_of
 from rig.study.disk import sha256_of
 from rig.study.home import STUDY_FILE
 from rig.study.journal import JOURNAL_FILE
 from rig.study.manifest import CHECKSUMS_FILE, MANIFEST_FILE, Manifest, Stream
-from rig.study.records import CardListing, ConsentHistory, Erasure, Participant, Session, StudyInfo
+from rig.study.records import (
+    CALIBRATION_FILE,
+    CalibrationRecord,
+    CardListing,
+    ConsentHistory,
+    Erasure,
+    Participant,
+    Session,
+    StudyInfo,
+)
 from rig.study.store import read_checksums
 
 _LITTER = {".ds_store", "thumbs.db", "desktop.ini", ".directory"}
 _RECORDS: dict[str, type[Model]] = {
     STUDY_FILE: StudyInfo,
     "consent/P*.json": ConsentHistory,
+    f"calibration/*/{CALIBRATION_FILE}": CalibrationRecord,
     "cards/*.json": CardListing,
     "erasures/P*.json": Erasure,
     "sub-*/participant.json": Participant,
@@ -84,6 +95,12 @@ def damaged_records(folder: Path) -> dict[Path, str]:
 def _check_study(root: Path, manifests: list[Manifest]) -> Iterator[str]:
     if (root / JOURNAL_FILE).exists():
         yield f"{root / JOURNAL_FILE}: a change was interrupted. Start the daemon once to finish it."
+    for name in sorted({take.calibration_id for take in manifests if take.calibration_id}):
+        record = root / "calibration" / name / CALIBRATION_FILE
+        try:
+            files_of(record.parent, read_json(CalibrationRecord, record))
+        except InputError as error:
+            yield str(error)
     if len({take.simulated for take in manifests}) > 1:
         yield f"{root} holds both simulated and real takes. Move the simulated ones out."
     if not (root / AUDIT_FILE).exists():

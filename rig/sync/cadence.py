@@ -82,14 +82,19 @@ def from_changes(card: FrameClock, changes: Floats) -> Iterator[Cadence]:
 
 def from_lurches(card: FrameClock, jumps: Floats, changes: Floats) -> Iterator[Cadence]:
     """`jumps` is as `rig.sync.lurches` measures them."""
-    novelty = changes.mean(axis=1)
-    quietest = _neighbours(novelty, 1).min(axis=1)
-    is_dip = (novelty < 0.15 * quietest) & (quietest > _LEAST_MOTION)
-    for sign in (1, -1):
+    pace, novelty = _pace(changes), changes.mean(axis=1)
+    beside = _neighbours(novelty, 1)
+    is_dip = (novelty < 0.15 * beside.min(axis=1)) & (beside.min(axis=1) > _LEAST_MOTION)
+    for sign, is_alike, is_suspect in (
+        (1, novelty < 0.5 * beside.mean(axis=1), pace < 0.16),
+        (-1, novelty > 1.3 * beside.mean(axis=1), pace > 1.9),
+    ):
         likeness = np.nan_to_num(-sign * jumps)
-        is_evident = np.abs(likeness - 1) < 0.28
-        is_alone = is_evident & (likeness > np.sort(likeness)[-2] + 0.3)
-        is_sure = is_dip & (likeness > 0.3) & (sign > 0)
+        is_evident = is_alike & (np.abs(likeness - 1) < 0.28)
+        # With no rhythm to vouch for it, a slip must have no rival, not even where jumps could not be measured.
+        has_no_rival = not (is_suspect & np.isnan(jumps)).any()
+        is_alone = is_evident & (likeness > np.sort(likeness)[-2] + 0.3) & has_no_rival
+        is_sure = is_dip & (likeness > 0.3) & (sign > 0) & has_no_rival
         for slips in (_in_rhythm(is_evident, likeness, 0.35), is_alone, is_sure & (is_sure.sum() == 1)):
             if slips.any():
                 yield from _cadences(card, sign * slips.astype(int))

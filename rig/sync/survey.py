@@ -131,9 +131,17 @@ class Survey:
                 if sighting is None or not sighting.fit.is_clean:
                     further = self._sight(number, known.fit.lag_s, reach_s + 3.0, expected=False)
                     sighting = further if further and further.fit.is_clean else sighting
-                if sighting:
+                if sighting and not self._is_a_stranger(sighting, known, reach_s):
                     sightings.append(known := sighting)
         return sorted(sightings, key=lambda sighting: sighting.burst_number)
+
+    def _is_a_stranger(self, sighting: Sighting, known: Sighting, reach_s: float) -> bool:
+        """A hand can roughly follow a code, but hardly at the LED's place or lag."""
+        distance_px = np.hypot(*np.subtract(sighting.position_px, known.position_px))
+        is_elsewhere = (
+            distance_px > 0.1 * self._reader.clip.width and abs(sighting.fit.lag_s - known.fit.lag_s) > reach_s
+        )
+        return bool(is_elsewhere and known.fit.is_clean and not sighting.fit.is_clean)
 
     def _sight(self, number: int, lag_s: float, reach_s: float, expected: bool = True) -> Sighting | None:
         """`expected` says that something else points to this lag, so that less proof is needed."""

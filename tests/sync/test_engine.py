@@ -109,7 +109,14 @@ def test_a_recorders_log_places_a_lone_repeat(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "seed"), [("lone repeat", 3523), ("lost in a burst", 4244), ("lost in a burst", 13), ("edit list", 6363)]
+    ("kind", "seed"),
+    [
+        ("lone repeat", 3523),
+        ("lone skip", 9724),
+        ("lost in a burst", 4244),
+        ("lost in a burst", 13),
+        ("edit list", 6363),
+    ],
 )
 def test_a_slipped_or_copied_frame_stays_within_the_bound(tmp_path, kind, seed):
     path, log, truth_s = case(kind, seed, tmp_path, (320, 240))

@@ -2,6 +2,7 @@
 
 import struct
 
+import cv2
 import numpy as np
 
 from rig.arrays import Pixels
@@ -27,10 +28,9 @@ def decode_live_view(data: bytes) -> Pixels:
         raise DeviceError("it has no live picture just now")
     # Six bytes hold four pixels: U, Y, V, Y, Y, Y. U and V are signed.
     groups = np.frombuffer(data, np.uint8, height * row_bytes, start).reshape(height, -1, 6)
-    luma = groups[..., [1, 3, 4, 5]].reshape(height, -1).astype(np.float32)
+    luma = groups[..., [1, 3, 4, 5]].reshape(height, -1)
     u, v = (groups[..., place].view(np.int8).repeat(4, axis=1) for place in (0, 2))
-    square_width = round(height * _ASPECTS[aspect])
-    columns = np.arange(square_width) * width // square_width
-    luma, u, v = luma[:, columns], u[:, columns], v[:, columns]
-    rgb = np.stack([luma + 1.402 * v, luma - 0.344 * u - 0.714 * v, luma + 1.772 * u], axis=-1)
+    yuv = np.dstack([luma, u, v])[:, :width].astype(np.float32)
+    square = cv2.resize(yuv, (round(height * _ASPECTS[aspect]), height), interpolation=cv2.INTER_AREA)
+    rgb = square @ np.array([[1, 1, 1], [0, -0.344, 1.772], [1.402, -0.714, 0]], np.float32)
     return np.asarray(np.clip(rgb, 0, 255), np.uint8)

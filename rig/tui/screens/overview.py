@@ -10,6 +10,7 @@ from rig.daemon.views import ParticipantRow, Snapshot, StudyView
 from rig.tui import journeys, words
 from rig.tui.dialogs import Form
 from rig.tui.screens.base import RigScreen, action
+from rig.tui.screens.calibration import CalibrationScreen
 from rig.tui.screens.participant import ParticipantScreen
 from rig.tui.widgets.questions import Question
 
@@ -27,6 +28,7 @@ class OverviewScreen(RigScreen):
         Binding("slash", "search", "Search"),
         Binding("d", "details", "Details"),
         Binding("c", "cards", "Cards"),
+        Binding("b", "calibrate", "Calibrate"),
         Binding("o", "operator", "Operator"),
         Binding("down", "leave_search", show=False),
         Binding("escape", "clear_search", show=False),
@@ -128,6 +130,9 @@ class OverviewScreen(RigScreen):
 
     def action_leave_search(self) -> None:
         self.query_one(DataTable).focus()
+
+    def action_calibrate(self) -> None:
+        self.app.push_screen(CalibrationScreen())
 
     def action_details(self) -> None:
         if self._selected:

@@ -46,9 +46,9 @@ class RecordScreen(SessionScreen):
         yield Horizontal(Static(id="trials"), Static(id="evidence"), Gallery(), id="below")
 
     def on_mount(self) -> None:
-        self.repeat(self._watch_endoscope, 1.0)
+        self.repeat(self._watch_views, 1.0)
 
-    async def _watch_endoscope(self) -> None:
+    async def _watch_views(self) -> None:
         if self.rig.snapshot.phase == Phase.RECORDING:
             await self.fetch_pictures()
 
@@ -75,10 +75,11 @@ class RecordScreen(SessionScreen):
         ]
         self.put("evidence", words.columns(devices))
         gallery = self.query_one(Gallery)
-        gallery.display = (
-            phase == Phase.RECORDING and any(one.is_endoscope for one in snapshot.devices) and self.size.width >= 130
-        )
-        gallery.show({one.name: one.name for one in snapshot.devices if one.is_endoscope})
+        gallery.display = phase == Phase.RECORDING and self.size.width >= 130
+        # Cameras give pictures during a take only where the self-test has shown that to be harmless.
+        views = [one.name for one in snapshot.devices if one.is_endoscope or gallery.has(one.name)]
+        gallery.show({name: name for name in views})
+        gallery.set_class(len(views) > 1, "-several")
         self.set_class(phase != Phase.IDLE, "-rolling")
 
         if phase == Phase.RECORDING and take:

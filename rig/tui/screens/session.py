@@ -7,18 +7,36 @@ from rig.capture.states import Phase
 from rig.daemon.views import SessionView
 from rig.tui import words
 from rig.tui.screens.base import RigScreen
+from rig.tui.screens.calibration import CalibrationScreen
 
 
 class SessionScreen(RigScreen):
     AUTO_FOCUS = ""
-    BINDINGS = [Binding("e", "end_session", "End"), Binding("escape", "overview", "Study")]
+    BINDINGS = [
+        Binding("e", "end_session", "End"),
+        Binding("b", "refit", "Refit"),
+        Binding("escape", "overview", "Study"),
+    ]
 
     @property
     def is_idle(self) -> bool:
         return self.rig.snapshot.phase == Phase.IDLE
 
+    @property
+    def _has_moved_camera(self) -> bool:
+        snapshot = self.rig.snapshot
+        review, current = snapshot.session and snapshot.session.review, snapshot.calibration.current
+        if review and current and review.warnings and review.calibration_id == current.id:
+            return True
+        return any(check.subject == "pose" and check.level != "ok" for check in snapshot.checks)
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "refit":
+            return self.is_idle and self._has_moved_camera
         return self.is_idle if action in ("end_session", "overview") else True
+
+    def action_refit(self) -> None:
+        self.app.push_screen(CalibrationScreen(has_moved_camera=True))
 
     def action_overview(self) -> None:
         self.rig.leave_session()

@@ -1,0 +1,38 @@
+"""Keeping calibrations in a study. None is ever changed; new takes name the newest."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from rig.errors import InputError
+from rig.study.audit import Act
+from rig.study.base import now_utc, read_json
+from rig.study.records import CALIBRATION_FILE, CalibrationRecord
+from rig.study.store import Store
+
+
+def keep_calibration(store: Store, files: Mapping[str, bytes], operator: str, **facts: object) -> CalibrationRecord:
+    """The record comes last, so that a calibration whose saving was cut off does not exist."""
+    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in sorted(files.items())}
+    identity = hashlib.sha256(str(hashes).encode()).hexdigest()[:12]
+    record = CalibrationRecord.model_validate({**facts, "id": identity, "created_utc": now_utc(), "files": hashes})
+    for name, data in files.items():
+        store.disk.write(store.root / record.folder / name, data)
+    store.commit(record, act=Act("calibrate", operator, details={"calibration_id": record.id}))
+    return record
+
+
+def files_of(folder: Path, record: CalibrationRecord) -> dict[str, bytes]:
+    files = {name: (folder / name).read_bytes() if (folder / name).is_file() else b"" for name in record.files}
+    for name, data in files.items():
+        if hashlib.sha256(data).hexdigest() != record.files[name]:
+            raise InputError(f"{folder / name}: missing, or changed since it was saved. Restore it from a backup.")
+    return files
+
+
+def adopt_calibration(store: Store, folder: Path, operator: str) -> CalibrationRecord:
+    """From another study of the same rig, or an earlier one of this study."""
+    if not (folder / CALIBRATION_FILE).is_file():
+        raise InputError(f"{folder} is no stored calibration. Give a folder such as STUDY/calibration/3f2a9c01b7d4.")
+    record = read_json(CalibrationRecord, folder / CALIBRATION_FILE)
+    return keep_calibration(store, files_of(folder, record), operator, **dict(record))
