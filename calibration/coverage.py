@@ -12,6 +12,7 @@ from calibration.views import Track
 
 _GRID = (8, 6)
 _ENOUGH_VIEWS, _ENOUGH_SHARED = 30, 15
+_VIEWS_FOR_A_FINE_FIT = 240
 _ENOUGH_COVERAGE = 0.45
 _ENOUGH_TILT_DEGREES = 10
 _REGIONS = (("top left", "top", "top right"), ("left", "middle", "right"), ("bottom left", "bottom", "bottom right"))
@@ -58,3 +59,5 @@ def advice(tracks: Sequence[Track], board: Board) -> Iterator[str]:
     for track in tracks:
         if np.degrees(np.linalg.norm(np.nanstd(sight(track, board).poses[:, :3, 2], axis=0))) < _ENOUGH_TILT_DEGREES:
             yield f"Tilt the board more for {track.name}: about 30 degrees, to each side in turn."
+    if few := [track.name for track in tracks if shared_views(track, track) < _VIEWS_FOR_A_FINE_FIT]:
+        yield f"A fit is possible now. More views of the board would make it finer for {', '.join(few)}."

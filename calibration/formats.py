@@ -43,7 +43,7 @@ def read_cameras(path: Path | str) -> list[Camera]:
     """From Anipose's format, in the file's own unit."""
     try:
         tables = tomllib.loads(Path(path).read_text("utf-8-sig"))
-        fields = tables.pop("metadata", {}).get("fields_px", {})
+        fields = {name: tuple(field) for name, field in tables.pop("metadata", {}).get("fields_px", {}).items()}
         return [_camera(table, fields.get(table["name"])) for _, table in sorted(tables.items())]
     except (OSError, ValueError, KeyError, TypeError, cv2.error) as error:
         raise CalibrationError(f"{path} is no calibration in Anipose's format ({error}). Check the path.") from error

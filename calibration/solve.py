@@ -86,7 +86,10 @@ def with_origin(calibration: Calibration, stills: Sequence[Track]) -> Calibratio
     problem, state = _set_up(sighted, board, _unknowns(stills))
     state = adjust(problem, state, boards_only=True)
     if (miss_px := _rms(problem.residuals(state))) > _POOR_FIT_PX:
-        raise CalibrationError(f"The cameras disagree by {miss_px:.0f} px on where it is. One has moved; start over.")
+        raise CalibrationError(
+            f"The cameras disagree by {miss_px:.0f} px on where the board is. Let it lie still. "
+            "If it did, a camera has moved: start over."
+        )
     to_old = state.board_poses[0] @ np.diag([1, -1, -1, 1])
     return replace(
         calibration,

@@ -18,7 +18,8 @@ from rig.daemon.client import Client, login_name
 from rig.daemon.server import owning_devices
 from rig.devices.box.driver import TriggerBox
 from rig.devices.config import RigConfig, find_rig_file, read_rig
-from rig.devices.discovery import find_cameras
+from rig.devices.discovery import bus_of_capture_device, find_cameras, usb_buses
+from rig.devices.firmware import firmware_folder
 from rig.errors import InputError, NoDaemonError, RigError
 from rig.study.home import log_file
 from rig.study.manifest import HOST
@@ -37,6 +38,8 @@ def examine(root: Path | None, rig_file: Path | None) -> list[Check]:
     try:
         path = find_rig_file(rig_file, root)
         config = read_rig(path)
+        scope = config.endoscope
+        checks += bandwidth_checks(usb_buses(), bus_of_capture_device(scope.source) if scope else None)
         with owning_devices(path, config):
             return checks + asyncio.run(_device_checks(config))
     except RigError as error:
@@ -85,6 +88,7 @@ def _host_checks() -> Iterator[Check]:
         "ok",
         f"multicam-rig {metadata.version('multicam-rig')}, Python {platform.python_version()}",
     )
+    yield _check(HOST, "firmware", "ok", f"in {firmware_folder()}")
     opencvs = sorted(
         {one.name for one in metadata.distributions() if one.name.lower().replace("_", "-").startswith("opencv-")}
     )
@@ -102,6 +106,17 @@ def _cameras_on_usb() -> Iterator[Check]:
             else f"{camera.model}, serial {camera.serial}"
         )
         yield _check("USB", "camera", "warning" if camera.problem else "ok", found)
+
+
+def bandwidth_checks(cameras: list[tuple[int, bool]], capture_bus: int | None) -> Iterator[Check]:
+    if slow := sum(is_slow for _, is_slow in cameras):
+        remedy = "Downloads will take thirty times as long. Use a USB 2 hub, and sound cables."
+        yield _check("USB", "bandwidth", "warning", f"Cameras that run at USB 1 speed: {slow}. {remedy}")
+    if any(bus == capture_bus for bus, _ in cameras):
+        remedy = "Move it to a port on another bus, as `lsusb -t` shows them."
+        yield _check(
+            "USB", "bandwidth", "warning", f"The capture device shares bus {capture_bus} with cameras. {remedy}"
+        )
 
 
 async def _device_checks(config: RigConfig) -> list[Check]:

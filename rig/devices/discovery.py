@@ -1,5 +1,6 @@
 """What is plugged into this computer, for setting a rig up."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from serial.tools import list_ports
+from usb.util import SPEED_FULL, SPEED_LOW
 
 from rig.devices.camera.finder import connector_for, open_session
 from rig.devices.camera.usb_transport import UsbTransport, canon_devices
@@ -52,3 +54,16 @@ def likely_box_ports() -> list[str]:
 def capture_devices() -> list[str]:
     """Linux only. The second node of each device holds no video."""
     return sorted(map(str, Path("/dev/v4l/by-id").glob("*-video-index0")))
+
+
+def usb_buses(usb_backend: Any = None) -> list[tuple[int, bool]]:
+    """Each camera's bus, and whether it runs below high speed."""
+    with suppress(DeviceError):
+        return [(one.bus, one.speed in (SPEED_LOW, SPEED_FULL)) for one in canon_devices(usb_backend)]
+    return []
+
+
+def bus_of_capture_device(source: str, sysfs: Path = Path("/sys")) -> int | None:
+    """Linux only."""
+    device = (sysfs / "class" / "video4linux" / Path(source).resolve().name / "device").resolve()
+    return next((int(part[3:]) for part in device.parts if re.fullmatch(r"usb\d+", part)), None)

@@ -11,7 +11,7 @@ from rig.study.records import CALIBRATION_FILE, CalibrationRecord
 from rig.study.store import Store
 
 
-def keep_calibration(store: Store, files: Mapping[str, bytes], operator: str, **facts: object) -> CalibrationRecord:
+def keep_calibration(store: Store, files: Mapping[str, bytes], operator: str, /, **facts: object) -> CalibrationRecord:
     """The record comes last, so that a calibration whose saving was cut off does not exist."""
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in sorted(files.items())}
     identity = hashlib.sha256(str(hashes).encode()).hexdigest()[:12]

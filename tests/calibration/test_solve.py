@@ -164,6 +164,7 @@ def test_the_default_board_fits_a4_and_letter(tmp_path):
 
 def test_the_real_sets(samples, tmp_path):
     assert scoring.desk_score_mm(samples / "calibration" / "caliscope-desk-4cam", as_stills=True) <= 0.75
+    assert scoring.desk_score_mm(samples / "calibration" / "caliscope-desk-4cam", with_offsets=True) <= 0.75
     for side in ("left", "right"):
         shutil.copytree(
             samples / "calibration" / "opencv-stereo-640x480",

@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from rig.capture.learnt import CameraFacts
+from rig.capture.steadiness import Baseline
 from rig.sim.bench import Renderer
 from rig.sim.optics import camera_view
 
@@ -37,3 +39,9 @@ def pair(seed, change, width):
     view = camera_view(seed % 5, 5, random)
     reference = picture(view, random, width, is_in_use=False)
     return reference, picture(disturbed(view, change, random), random, width, True), view.matrix[0, 0] / 640
+
+
+def movement_in_pair(folder, seed, change, width, facts=None):
+    reference, later, focal_share = pair(seed, change, width)
+    cv2.imencode(".png", reference)[1].tofile(folder / "reference.png")
+    return Baseline(folder / "reference.png", focal_share, facts or CameraFacts()).movement_in(later)

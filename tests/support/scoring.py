@@ -1,5 +1,7 @@
 """Scores a calibration on held-out pictures, with OpenCV's own detectors and none of ours."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
@@ -23,23 +25,25 @@ def without(tracks, is_held):
     for track in tracks:
         corners = track.corners.copy()
         corners[is_held] = np.nan
-        yield type(track)(**vars(track) | {"corners": corners})
+        yield replace(track, corners=corners)
 
 
-def desk_score_mm(folder, as_stills=False):
-    """Frames 4 to 7 of every twelve are held out, and triangulated with no time offset."""
+def desk_score_mm(folder, as_stills=False, with_offsets=False):
+    """Frames 4 to 7 of every twelve are held out. `with_offsets` moves their corners by the fitted times."""
     paths, is_held = sorted(folder.glob("cam_*.mp4")), np.arange(57) // 4 % 3 == 1
     tracks, board = tracks_of(paths, DESK_BOARD)
-    tracks = [type(track)(**vars(track) | {"is_video": not as_stills}) for track in without(tracks, is_held)]
+    tracks = [replace(track, is_video=not as_stills) for track in without(tracks, is_held)]
     pixels, detector = np.full((4, 57, 12, 2), np.nan), cv2.aruco.CharucoDetector(DESK_BOARD.charuco())
     for number, source in enumerate(open_inputs(paths)):
-        for frame in np.flatnonzero(is_held):
-            corners, ids, _, _ = detector.detectBoard(
-                255 - cv2.cvtColor(source.clip.picture(frame).rgb(), cv2.COLOR_RGB2GRAY)
-            )
+        for frame, picture in source.clip.pictures():
+            corners, ids, _, _ = detector.detectBoard(255 - cv2.cvtColor(picture.rgb(), cv2.COLOR_RGB2GRAY))
             if ids is not None:
                 pixels[number, frame, np.ravel(ids)] = np.reshape(corners, (-1, 2))
-    return np.sqrt(np.nanmean(board_errors_mm(calibrate(tracks, board).cameras, pixels, board) ** 2))
+    result = calibrate(tracks, board)
+    for own, track, report in zip(pixels, tracks, result.reports, strict=True):
+        speeds = np.nan_to_num(replace(track, corners=own).velocities())
+        own -= with_offsets * speeds * (report.time_offset_s or 0)
+    return np.sqrt(np.nanmean(board_errors_mm(result.cameras, pixels[:, is_held], board) ** 2))
 
 
 def stereo_scores(folders):

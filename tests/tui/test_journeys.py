@@ -4,18 +4,13 @@ The main screens are compared with tests/tui/screens/. To accept a change: RIG_U
 """
 
 import asyncio
-import os
-import re
-import time
-from contextlib import asynccontextmanager
-from pathlib import Path
 
 import pytest
 from textual import events
 
 from rig.sim.faults import FaultSwitches
 from rig.study.verify import verify
-from rig.tui.app import BOUNCE_S, RigApp
+from tests.support.operator import operator_at
 from tests.support.running import read_rows, running_rig
 
 HOSTILE = "[/dev/tty] [b]é漢 $x \x1b[31m\x07=1"
@@ -34,50 +29,6 @@ def rig(tmp_path_factory):
         assert verify(rig.study).problems == []
 
 
-class Operator:
-    def __init__(self, pilot):
-        self.pilot, self.app, self.press = pilot, pilot.app, pilot.press
-
-    @property
-    def screen(self):
-        return "\n".join(strip.text.rstrip() for strip in self.app.screen._compositor.render_strips())
-
-    async def sees(self, *texts):
-        give_up_s = time.monotonic() + 40
-        while not all(text in self.screen for text in texts):
-            assert time.monotonic() < give_up_s, f"{texts} never showed on:\n{self.screen}"
-            await asyncio.sleep(0.05)
-
-    async def does(self, next_step):
-        await self.sees(f"Enter  {next_step}")
-        await asyncio.sleep(BOUNCE_S)
-        await self.press("enter")
-
-    async def opens(self, key, dialog):
-        await self.press(key)
-        await self.sees(dialog)
-
-    async def types(self, text):
-        self.app.focused.post_message(events.Paste(text))
-        await self.pilot.pause()
-
-    async def matches(self, name):
-        """Measurements and pictures differ from run to run, so they are masked."""
-        await asyncio.sleep(0.3)
-        masked = re.sub(r"\d", "9", re.sub(r"disk \d+ \w+", "disk", self.screen))
-        masked = "\n".join(line for line in masked.split("\n") if not re.search("[▀▄█]", line) and line) + "\n"
-        path = Path(__file__).with_name("screens") / f"{name}.txt"
-        if os.environ.get("RIG_UPDATE_SCREENS"):
-            path.write_text(masked, encoding="utf-8")
-        assert masked == path.read_text(encoding="utf-8")
-
-
-@asynccontextmanager
-async def tui(rig, size=(80, 24), **options):
-    async with RigApp(rig.study, "tester", **options).run_test(size=size, notifications=True) as pilot:
-        yield Operator(pilot)
-
-
 def journey(test):
     def run(rig):
         asyncio.run(test(rig))
@@ -87,7 +38,7 @@ def journey(test):
 
 @journey
 async def test_a_trainee_from_enrolment_to_a_closed_session_with_a_retake(rig):
-    async with tui(rig, faults=FaultSwitches(rig.simulator_folder)) as operator:
+    async with operator_at(rig, faults=FaultSwitches(rig.simulator_folder)) as operator:
         await operator.sees("Nothing needs attention", "✓ C1", "✓ C2", "✓ box")
         await operator.matches("overview")
         await operator.does("Enrol")
@@ -123,8 +74,8 @@ async def test_a_trainee_from_enrolment_to_a_closed_session_with_a_retake(rig):
         await operator.press("1")
 
     async with (
-        tui(rig, faults=FaultSwitches(rig.simulator_folder)) as operator,
-        tui(rig, (160, 50), is_watching=True) as watcher,
+        operator_at(rig, faults=FaultSwitches(rig.simulator_folder)) as operator,
+        operator_at(rig, (160, 50), is_watching=True) as watcher,
     ):
         await watcher.sees("RECORDING", "WATCHING")
         await watcher.opens("m", "only watches")
@@ -174,7 +125,7 @@ async def test_an_expert_with_an_override_a_practice_take_a_move_and_an_erasure(
     other = rig.seat()
     participant = rig.seat()
     rig.fault("C1", "unplugged")
-    async with tui(rig, (160, 50)) as operator:
+    async with operator_at(rig, (160, 50)) as operator:
         await operator.sees("once C1 is fixed", "Check its cable")
         await operator.opens("x", "Override C1")
         await operator.types(HOSTILE)
@@ -230,7 +181,7 @@ async def test_an_expert_with_an_override_a_practice_take_a_move_and_an_erasure(
 
 @journey
 async def test_declining_takes_two_keys_and_a_lost_daemon_is_announced(rig):
-    async with tui(rig, restart_daemon=rig.start_daemon) as operator:
+    async with operator_at(rig, restart_daemon=rig.start_daemon) as operator:
         await operator.sees("Enrol a new participant")
         await operator.opens("n", "They get a pseudonym")
         await operator.press("1")

@@ -12,6 +12,7 @@ import usb.core
 import usb.util
 
 from rig.devices.camera.ptp import Container, Message, PtpError, Sink, UsbReply, usb_container
+from rig.devices.firmware import firmware_folder
 
 CANON_VENDOR = 0x04A9
 _STILL_IMAGE_CLASS = 6
@@ -20,11 +21,12 @@ _LARGEST_READ_BYTES = 2**20
 _SMALLEST_READ_BYTES = 4096
 _RESET_REQUEST, _STATUS_REQUEST = 0x66, 0x67
 
-_PERMISSIONS = "this user may not open it. Install firmware_scripts/70-multicam-rig.rules and plug it in again"
+_INSTALL_RULE = f"copy {firmware_folder() / '70-multicam-rig.rules'} to /etc/udev/rules.d/"
+_PERMISSIONS = f"this user may not open it. As root, {_INSTALL_RULE}, and plug it in again"
 _HELD = (
     "ptpcamerad holds it. Quit Photos and Image Capture, stop ptpcamerad, and connect at once"
     if sys.platform == "darwin"
-    else "another program holds it. Run `gio mount -s gphoto2`, and install firmware_scripts/70-multicam-rig.rules"
+    else f"another program, such as gvfs, holds it. Run `gio mount -s gphoto2`, and as root {_INSTALL_RULE}"
 )
 
 

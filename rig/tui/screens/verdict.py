@@ -66,7 +66,8 @@ class VerdictScreen(SessionScreen):
         header = [words.muted(label) for label in ("View", "Verdict", "Frames", "Offset", "Bound", "")]
         table = words.columns([header, *(_stream_row(take, stream) for stream in take.streams)])
         problems = [words.text(complaint, "bold $text-error") for complaint in take.complaints]
-        warnings = [words.signed("warning", f"{warning} The take is good; b refits it.") for warning in take.warnings]
+        remedy = " Press b to refit it." * self._has_moved_camera
+        warnings = [words.signed("warning", warning + remedy) for warning in take.warnings]
         self.put("views", words.lines([*problems, *warnings, table]))
         gallery.show({stream.name: stream.name for stream in take.streams})
         if take.is_practice:
