@@ -3,7 +3,7 @@
 The timestamps of such a clip look perfect. These are guesses at the source's clock; the flashes decide.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -36,6 +36,19 @@ class Cadence:
         if self.slips == 0:
             return abs(expected) < 0.85
         return 0.3 <= expected / self.slips <= 1.15 + 1.2 / abs(self.slips)
+
+    def may_slip_unseen(self, card: FrameClock, vouched: range, jumps: Callable[[], Floats]) -> bool:
+        """The flashes vouch only for the frames between them. Further out, the next lone slip may be due."""
+        excess = self.source.period_s / card.period_s - 1
+        steps = np.diff(self.source.times_s) / self.source.period_s - np.diff(card.times_s) / card.period_s
+        known, frames = np.flatnonzero(np.abs(steps) > 0.5) + 1, np.arange(len(card.times_s))
+        is_due = (frames < vouched.start) | (frames >= vouched.stop)
+        if len(known):
+            is_due &= (frames <= known[0] - _SLIP_FRAMES[0]) | (frames >= known[-1] + _SLIP_FRAMES[0])
+        if abs(excess) > 0.002 or len(known) > 1 or not is_due.any():
+            return False
+        likeness = -np.sign(excess) * jumps()[is_due]
+        return bool((likeness > 0.55).any() or np.isnan(likeness).sum() > 8 + 0.2 * len(likeness))
 
 
 def has_neighbouring_rate(clock: FrameClock) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +72,10 @@ class _Reading:
             return 0.0
         first, last = self.fits[0], self.fits[-1]
         return (last.lag_s - first.lag_s) / float(last.trace.times_s.mean() - first.trace.times_s.mean())
+
+    @property
+    def flashed_frames(self) -> range:
+        return range(self.fits[0].trace.frames[0] + 4, self.fits[-1].trace.frames[-1] - 4)
 
     @property
     def misfit(self) -> float:
@@ -187,11 +192,13 @@ def _best_reading(reader: FilmReader, log: FlashLog, lag_hint_s: float | None, k
     if best.is_consistent and not _may_hide_slips(best):
         return best
 
+    jumps = cache(partial(lurches, reader.clip))
+
     def guesses() -> Iterator[cadence.Cadence]:
         reader.read_rest()
         yield from cadence.from_changes(card, reader.changes)
         if best.fits and not best.is_consistent and cadence.has_neighbouring_rate(card):
-            yield from cadence.from_lurches(card, lurches(reader.clip), reader.changes)
+            yield from cadence.from_lurches(card, jumps(), reader.changes)
 
     for guess in guesses():
         if not best.fits and abs(guess.slips) < 0.01 * len(reader.clip):
@@ -204,6 +211,9 @@ def _best_reading(reader: FilmReader, log: FlashLog, lag_hint_s: float | None, k
         if not reading.is_consistent or (best.is_consistent and not guess.slips):
             continue
         if guess.explains(card, reading.drift):
+            if guess.may_slip_unseen(card, reading.flashed_frames, jumps):
+                best.fits_another_rate = True
+                continue
             return reading
         if guess.slips > 0 and not best.is_consistent:
             reason = f"{count_of_frames(guess.slips)} added between bursts, as repeated pictures. Check the recorder."
