@@ -45,6 +45,21 @@ class Camera:
     def with_pose(self, pose: Array) -> "Camera":
         return replace(self, rotation=pose[:3, :3], translation_mm=pose[:3, 3])
 
+    def cropped(self, box: tuple[int, int, int, int], size: tuple[int, int] | None = None) -> "Camera":
+        """For the pictures cut to left, top, width and height, and then scaled to `size`."""
+        size, corner = size or box[2:], np.array(box[:2])
+        scale = np.divide(size, box[2:])
+
+        def moved(point: Array) -> Array:
+            return np.asarray((point - corner + 0.5) * scale - 0.5)
+
+        field_px = None
+        if self.field_px:
+            x, y = moved(np.array(self.field_px[:2])).tolist()
+            field_px = (x, y, self.field_px[2] * float(scale[0]))
+        lens = np.concatenate([self.lens[:2] * scale, moved(self.lens[2:4]), self.lens[4:]])
+        return replace(self, size=size, lens=lens, field_px=field_px)
+
     def rays(self, pixels: Array) -> Array:
         """Where the ray through each pixel meets the plane z = 1."""
         # OpenCV's few default steps fall short on a strong lens, and version 5 renamed this.

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,32 +49,35 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
     """The rows below the first line that names all of `columns`, in any order and letter case."""
+    return find_table(path, lambda names: all(names.count(column) == 1 for column in columns), ", ".join(columns))
+
+
+def find_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> list[Row]:
+    """Columns are named in lower case, with one underscore between words."""
     lines = read_text(path, MAX_TABLE_BYTES).split("\n")
     try:
         for header_line, line in enumerate(lines[:_HEADER_WITHIN_LINES], start=1):
             for separator in ",;\t|":
                 names = [_column_name(cell) for cell in next(csv.reader([line], delimiter=separator))]
-                if all(names.count(column) == 1 for column in columns):
-                    return _rows(path, lines, header_line, separator, names, columns)
+                if is_header(names):
+                    return _rows(path, lines, header_line, separator, names)
     except csv.Error as error:
         raise InputError(f"{path} is not a CSV table ({error}). Save it again as CSV.") from error
-    raise InputError(f"{path} has no header with the columns {', '.join(columns)}. Add it as the first line.")
+    raise InputError(f"{path} has no header with the columns {wanted}. Add it as the first line.")
 
 
 def _column_name(cell: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", cell.lower()).strip("_")
 
 
-def _rows(
-    path: Path, lines: list[str], header_line: int, separator: str, names: list[str], columns: Sequence[str]
-) -> list[Row]:
+def _rows(path: Path, lines: list[str], header_line: int, separator: str, names: list[str]) -> list[Row]:
     rows = []
     reader = csv.reader(lines[header_line:], delimiter=separator, skipinitialspace=True)
     for raw_cells in reader:
         cells = [cell.strip() for cell in raw_cells]
         if not any(cells) or cells[0].startswith("# "):
             continue
-        named = dict.fromkeys(columns, "") | dict(zip(names, cells, strict=False))
+        named = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
         row = Row(path, header_line + reader.line_num, named)
         if any(cells[len(names) :]):
             raise row.error("more cells than the header has. Use a decimal point, or quote the value.")
@@ -88,6 +91,10 @@ def format_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> byt
     writer.writerow(header)
     writer.writerows(rows)
     return text.getvalue().encode()
+
+
+def format_rows(rows: Sequence[Mapping[str, object]]) -> bytes:
+    return format_table(list(rows[0]), (list(row.values()) for row in rows)) if rows else b""
 
 
 def as_text_cell(text: str) -> str:

@@ -5,13 +5,12 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 
 from rig.capture import planning, preflight
 from rig.capture.cards import Clearing, finish_erasures
 from rig.capture.checks import Check
 from rig.capture.collect import Collection
-from rig.capture.importing import Imported, import_card
+from rig.capture.importing import Imported
 from rig.capture.rolling import stop_cameras
 from rig.capture.states import Phase, busy_error, check_transition
 from rig.capture.station import Station
@@ -107,10 +106,10 @@ class Controller:
 
         self._begin(Phase.CLEARING, job)
 
-    def import_card(self, source: Path, camera: str | None, operator: str) -> None:
+    def run_import(self, work: Callable[[], Awaitable[list[Imported]]]) -> None:
         async def job() -> None:
             self.imported = []
-            self.imported = await import_card(self.store, self.workers, source, camera, operator)
+            self.imported = await work()
 
         self._begin(Phase.COLLECTING, job)
 
@@ -191,7 +190,7 @@ class Controller:
             for take in self.store.takes.values()
             if take.status in ("recording", "uncollected") or any(one.state == "pending" for one in take.streams)
         )
-        return sorted(pending, key=lambda take: take.started_utc)
+        return sorted(pending, key=lambda take: take.date)
 
     def _is_at_hand(self, serial: str | None) -> bool:
         camera = self.station.camera_with(serial)

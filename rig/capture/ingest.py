@@ -52,7 +52,7 @@ def ingest_clip(
     if baseline:
         with suppress(MediaError):  # Sync says so, if the clip is unreadable.
             stream = stream.changed(movement=baseline.movements_in(clip)[-1])
-    return _describe(stream, clip, sha256, flashes, started_s + _USUAL_START_S, None)
+    return describe_clip(stream, clip, sha256, flashes, started_s + _USUAL_START_S, None)
 
 
 def ingest_recording(stream: Stream, video: Path, flashes: FlashLog | None) -> Ingested | None:
@@ -69,7 +69,7 @@ def ingest_recording(stream: Stream, video: Path, flashes: FlashLog | None) -> I
     stream = stream.changed(drops=log.drops, repeats=sum(log.repeats), picture_faults=log.picture_faults)
     if blank := sum(fault.stop - fault.start for fault in log.picture_faults if fault.kind == "no_signal"):
         stream = stream.changed(problem=f"No signal in {blank} of {len(clip)} frames. Check the HDMI cable.")
-    ingested = replace(_describe(stream, clip, None, flashes, log.lag_s, np.array(log.repeats)), log=log)
+    ingested = replace(describe_clip(stream, clip, None, flashes, log.lag_s, np.array(log.repeats)), log=log)
     is_frozen = any(fault.kind == "frozen" for fault in log.picture_faults)
     if is_frozen and not blank and (ingested.evidence.failure or ingested.evidence.doubts):
         problem = "The picture froze, so sync is not certain. Check that the tower is not paused."
@@ -85,7 +85,7 @@ def _copy(clip: Clip) -> Clip:
     return copy
 
 
-def _describe(
+def describe_clip(
     stream: Stream,
     clip: Clip,
     sha256: str | None,

@@ -19,9 +19,7 @@ def list_card(camera: Camera) -> CardContents:
 
 
 def save_listing(store: Store, take: Manifest, cards: dict[str, CardContents]) -> None:
-    store.disk.write(
-        _listing_file(store, take.take_id), CardListing(started_utc=take.started_utc, cards=cards).to_json()
-    )
+    store.disk.write(_listing_file(store, take.take_id), CardListing(started_utc=take.date, cards=cards).to_json())
 
 
 async def clips_on_card_of(store: Store, camera: CameraDevice, take_id: str) -> list[str]:

@@ -23,9 +23,7 @@ def choose_trial(store: Store, simulated: bool, task: str | None, run: int | Non
     """The next one that is due, unless one is named. Refuses what the study's rules forbid."""
     session = visits.current_session(store)
     basis_for_recording(store, store.participant(session.participant))
-    if store.info.simulated not in (None, simulated):
-        holds, rig = ("simulated", "real") if store.info.simulated else ("real", "simulated")
-        raise RefusedError(f"This study holds {holds} takes, and this rig is {rig}. Use another study.")
+    refuse_to_mix(store, simulated)
     if waiting := visits.take_to_review(store, session.participant):
         raise RefusedError(
             f"Take {waiting.take} of {waiting.task} {waiting.run} awaits a decision. Accept or reject it first."
@@ -43,6 +41,12 @@ def choose_trial(store: Store, simulated: bool, task: str | None, run: int | Non
     if due is None:
         raise RefusedError(f"{session.participant} has no trial left to record. To repeat one, name its task and run.")
     return due
+
+
+def refuse_to_mix(store: Store, simulated: bool) -> None:
+    if store.info.simulated not in (None, simulated):
+        holds, this = ("simulated", "real") if store.info.simulated else ("real", "simulated")
+        raise RefusedError(f"This study holds {holds} takes, and this one would be {this}. Use another study.")
 
 
 def refuse_on_failures(checks: list[Check], session: Session) -> None:

@@ -95,7 +95,7 @@ class Take:
         )
         # After a reboot the monotonic clock starts anew, and new flashes would be on another clock.
         elapsed = timedelta(seconds=time.monotonic() - self.manifest.started_s)
-        is_same_clock = abs(now_utc() - self.manifest.started_utc - elapsed) < timedelta(seconds=5)
+        is_same_clock = abs(now_utc() - self.manifest.date - elapsed) < timedelta(seconds=5)
         if is_rolling and is_same_clock and self.timeline.time_of("closing_burst") is None:
             self.timeline.add_event("recovered")
             await asyncio.sleep(_SHORTEST_S)

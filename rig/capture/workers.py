@@ -4,14 +4,13 @@ import asyncio
 import importlib
 import multiprocessing
 import os
-import signal
-import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
 
 from rig.errors import MediaError
+from rig.processes import end_with_parent, stop_pool
 
 Result = TypeVar("Result")
 # Each may hold a stretch of decoded film, so their number bounds memory.
@@ -31,7 +30,7 @@ class Workers:
         async with self._free:  # Waiting in line does not count against the deadline.
             for _ in range(2):  # One job's crash breaks the pool for its innocent neighbours too.
                 pool = self._pool = self._pool or ProcessPoolExecutor(
-                    _COUNT, multiprocessing.get_context("spawn"), _end_with_parent
+                    _COUNT, multiprocessing.get_context("spawn"), end_with_parent
                 )
                 try:
                     async with asyncio.timeout(deadline_s):
@@ -44,20 +43,7 @@ class Workers:
     def close(self) -> None:
         pool, self._pool = self._pool, None
         if pool:
-            for process in list(pool._processes.values()):  # Python offers no public way before 3.14.
-                process.kill()
-            pool.shutdown(cancel_futures=True)
-
-
-def _end_with_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def wait() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-        os._exit(0)
-
-    threading.Thread(target=wait, daemon=True).start()
+            stop_pool(pool)
 
 
 def _load_libraries() -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from rig.cli import calibrate, daemon, participants, setup, simulation, sync, takes, upkeep
+from rig.cli import calibrate, daemon, export, participants, research, setup, simulation, sync, takes, upkeep
 
 
 def _group(summary: str, commands: dict[str, Callable[..., None]]) -> typer.Typer:
@@ -39,6 +39,11 @@ app = _group(
         "preflight": takes.preflight,
         "sync": sync.sync,
         "verify": upkeep.verify,
+        "ls": research.ls,
+        "stats": research.stats,
+        "mask": research.mask,
+        "split": research.split,
+        "report": export.report,
         "backup": upkeep.backup,
         "import": upkeep.import_card,
         "doctor": upkeep.doctor,
@@ -86,6 +91,13 @@ _calibrate = _group(
         "show": calibrate.show,
         "use": calibrate.use,
     },
+)
+_exports = {
+    kind.__name__: export.command(kind) for kind in (export.aligned, export.elan, export.clips, export.sessions)
+}
+app.add_typer(_group("Video and data sets, of those whose consent covers the purpose.", _exports), name="export")
+app.add_typer(
+    _group("Gestures and errors.", {"import": research.import_labels, "show": research.show_labels}), name="labels"
 )
 app.add_typer(_calibrate, name="calibrate")
 app.add_typer(

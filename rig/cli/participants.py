@@ -31,7 +31,7 @@ def init(
     operator: OperatorOption = None,
 ) -> None:
     """Make a new study."""
-    from rig.daemon.client import login_name
+    from rig.study.home import login_name
     from rig.study.protocol import protocol_file
     from rig.study.store import create_study
 

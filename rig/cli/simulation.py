@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from rig.cli.common import OperatorOption, WithParentOption, print_table, say
-from rig.study.home import DEFAULT_HOME, STUDY_FILE
+from rig.study.home import DEFAULT_HOME, STUDY_FILE, login_name
 
 SeedOption = Annotated[int, typer.Option(min=0, help="Decides the lenses, clocks and quirks of a new simulated rig.")]
 
@@ -68,7 +68,7 @@ def demo(
     """Try everything on a simulated rig: simulator, daemon and the operator's screen in one."""
     from rig.cli.children import simulated_rig
     from rig.cli.headless import record_participant
-    from rig.daemon.client import Client, login_name
+    from rig.daemon.client import Client
     from rig.errors import RefusedError
     from rig.sim.faults import FaultSwitches
     from rig.study.base import read_json

@@ -10,7 +10,9 @@ from rig.cli.common import (
     JsonOption,
     OperatorOption,
     RigOption,
+    RunOption,
     StudyOption,
+    TaskOption,
     client_for,
     on_records,
     print_checks,
@@ -24,7 +26,7 @@ from rig.study.home import find_study
 
 
 def verify(
-    path: Annotated[Path, typer.Argument(help="A take, a session or a study.")], as_json: JsonOption = False
+    path: Annotated[Path, typer.Argument(help="A take, a session, a study or an export.")], as_json: JsonOption = False
 ) -> None:
     """Check hashes, files, formats and frame counts."""
     from rig.study import verify
@@ -84,17 +86,24 @@ def forget_cards(
 def import_card(
     source: Annotated[Path, typer.Argument(help="A mounted card, a folder or a clip.")],
     camera: Annotated[str | None, typer.Option(help="Whose card it is, where a take lacks several clips.")] = None,
+    participant: Annotated[
+        str | None, typer.Option(metavar="ID", help="It is an endoscope recording of theirs, made without the rig.")
+    ] = None,
+    task: TaskOption = None,
+    run: RunOption = None,
     study: StudyOption = None,
     operator: OperatorOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Take clips that USB could not deliver from a card, and give each to its take by its flash code."""
+    """Give the clips on a card to their takes, by flash code; or make a take of an endoscope recording."""
     from rig.daemon.offline import import_clips
 
     if not source.exists():
         raise InputError(f"{source} does not exist. Check that the card is mounted.")
     with client_for(study, operator) as client:
-        results = import_clips(client, source.resolve(), camera)
+        results = import_clips(
+            client, source=str(source.resolve()), camera=camera, participant=participant, task=task, run=run
+        )
     if as_json:
         print_json(results)
     else:

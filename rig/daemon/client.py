@@ -1,6 +1,5 @@
 """Speaking to the daemon. Imports little, so that commands start quickly."""
 
-import getpass
 import json
 import secrets
 from collections.abc import Callable
@@ -12,18 +11,12 @@ import zmq
 from rig import errors
 from rig.daemon.access import Address, address_file
 from rig.errors import NoDaemonError, RigError
+from rig.study.home import login_name
 
 Reply = dict[str, Any]
 _CONNECT_MS = 1000
 _REPLY_MS = 30_000
 _STATUS_MS = 5000
-
-
-def login_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A user with no entry, as in some containers.
-        return "unknown"
 
 
 class Client:

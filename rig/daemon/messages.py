@@ -169,9 +169,14 @@ class ForgetCards(Command):
 
 
 class Import(Command):
+    """A card's clips or, with `participant`, an endoscope recording that becomes a take."""
+
     name: Literal["import"]
     source: PathText
     camera: Name | None = None
+    participant: Name | None = None
+    task: Name | None = None
+    run: int | None = None
 
 
 class Calibrate(Command):

@@ -3,8 +3,6 @@
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from rig.daemon.access import address_file
@@ -39,11 +37,12 @@ def call_on_records(client: Client, name: str, **arguments: object) -> Any:
     )
 
 
-def import_clips(client: Client, source: Path, camera: str | None) -> Any:
-    def through_daemon() -> Any:
-        return client.run_job("import", source=str(source), camera=camera)["imported"]
-
-    return _either(client, through_daemon, lambda: _import_directly(client, source, camera))
+def import_clips(client: Client, **arguments: object) -> Any:
+    return _either(
+        client,
+        lambda: client.run_job("import", **arguments)["imported"],
+        lambda: _call_directly(client, "import", arguments),
+    )
 
 
 def _either(client: Client, through_daemon: Callable[[], Any], directly: Callable[[], Any]) -> Any:
@@ -74,17 +73,14 @@ def _call_directly(client: Client, name: str, arguments: dict[str, object]) -> A
         )
     except ValidationError as error:
         raise InputError(describe(error)) from error
-    assert isinstance(request.command, messages.DeskCommand)
     with open_store(client.study) as store:
-        return to_jsonable_python(desk.handle(store, request.command, request.operator))
+        if isinstance(request.command, messages.DeskCommand):
+            return to_jsonable_python(desk.handle(store, request.command, request.operator))
+        import asyncio
 
+        from rig.capture.workers import Workers
+        from rig.daemon.imports import carry_out_import
 
-def _import_directly(client: Client, source: Path, camera: str | None) -> Any:
-    import asyncio
-
-    from rig.capture.importing import import_card
-    from rig.capture.workers import Workers
-    from rig.study.store import open_store
-
-    with open_store(client.study) as store, closing(Workers()) as workers:
-        return [asdict(one) for one in asyncio.run(import_card(store, workers, source, camera, client.operator))]
+        assert isinstance(request.command, messages.Import)
+        with closing(Workers()) as workers:
+            return to_jsonable_python(asyncio.run(carry_out_import(store, workers, request.command, request.operator)))

@@ -66,7 +66,7 @@ def _row(store: Store, participant: Participant) -> ParticipantRow:
         trials_done=sum(row.state == "accepted" for row in trials),
         trials_skipped=sum(row.state == "skipped" for row in trials),
         trials=len(trials),
-        last_visit=f"{takes[-1].started_utc.astimezone():%Y-%m-%d}" if takes else "",
+        last_visit=f"{takes[-1].date.astimezone():%Y-%m-%d}" if takes else "",
         has_more_to_do=standing in ("given", "waived", "not asked", "outdated")
         and any(row.state not in ("accepted", "skipped") for row in trials),
         attention=_attention(store, participant, standing, takes),

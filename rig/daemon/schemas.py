@@ -7,10 +7,11 @@ from rig.capture.learnt import Learnt
 from rig.daemon.messages import Request
 from rig.devices.config import RigConfig
 from rig.errors import InputError
-from rig.study import records
+from rig.study import derived, records
 from rig.study.audit import AuditEntry
 from rig.study.base import Model
 from rig.study.manifest import Manifest
+from rig.study.masks import Masks
 from rig.study.protocol import Protocol
 
 SCHEMAS: dict[str, type[Model]] = {
@@ -19,7 +20,11 @@ SCHEMAS: dict[str, type[Model]] = {
     "card-listing": records.CardListing,
     "consent": records.ConsentHistory,
     "erasure": records.Erasure,
-    "export": records.ExportRecord,
+    "export": derived.ExportRecord,
+    "export-contents": derived.ExportContents,
+    "labels": derived.Labelling,
+    "masks": Masks,
+    "split": derived.Split,
     "manifest": Manifest,
     "participant": records.Participant,
     "protocol": Protocol,

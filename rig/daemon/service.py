@@ -7,7 +7,6 @@ import secrets
 from collections import OrderedDict
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from pydantic import ValidationError
 from pydantic_core import to_json
@@ -18,6 +17,7 @@ from rig.capture.states import Phase
 from rig.capture.waiting import is_set_within
 from rig.daemon import desk
 from rig.daemon import messages as m
+from rig.daemon.imports import carry_out_import
 from rig.daemon.snapshots import snapshot_of
 from rig.daemon.thumbnails import thumbnails
 from rig.daemon.views import Snapshot
@@ -133,7 +133,9 @@ class Service:
             case m.ClearCards():
                 controller.clear_cards(operator)
             case m.Import():
-                controller.import_card(Path(command.source), command.camera, operator)
+                controller.run_import(
+                    partial(carry_out_import, controller.store, controller.workers, command, operator)
+                )
             case m.Calibrate():
                 controller.calibrate(
                     partial(self._guide.take_step, command.step, command.board, command.seconds, operator)

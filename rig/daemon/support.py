@@ -14,14 +14,14 @@ from pathlib import Path
 
 from rig.capture.checks import Check, Level
 from rig.capture.station import Station
-from rig.daemon.client import Client, login_name
+from rig.daemon.client import Client
 from rig.daemon.server import owning_devices
 from rig.devices.box.driver import TriggerBox
 from rig.devices.config import RigConfig, find_rig_file, read_rig
 from rig.devices.discovery import bus_of_capture_device, find_cameras, usb_buses
 from rig.devices.firmware import firmware_folder
 from rig.errors import InputError, NoDaemonError, RigError
-from rig.study.home import log_file
+from rig.study.home import log_file, login_name
 from rig.study.manifest import HOST
 from rig.study.protocol import Recording
 

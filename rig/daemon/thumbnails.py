@@ -16,6 +16,7 @@ from rig.daemon.views import Thumbnail
 from rig.errors import DeviceError, MediaError
 from rig.media.clip import middle_picture
 from rig.study.decisions import find_take
+from rig.study.masks import read_masks
 
 
 async def thumbnails(controller: Controller, take_name: str | None, width_px: int) -> dict[str, Thumbnail]:
@@ -37,7 +38,8 @@ async def thumbnails(controller: Controller, take_name: str | None, width_px: in
         if endoscope := controller.station.endoscope:
             with suppress(DeviceError):
                 pictures[endoscope.name] = endoscope.driver.preview()
-    return {name: _thumbnail(picture, width_px) for name, picture in pictures.items()}
+    masks = read_masks(controller.store.root)
+    return {name: _thumbnail(masks.of(name).cropped(picture), width_px) for name, picture in pictures.items()}
 
 
 def _thumbnail(rgb: Pixels, width_px: int) -> Thumbnail:

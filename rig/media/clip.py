@@ -13,8 +13,8 @@ from av.video.stream import VideoStream
 
 from rig.arrays import Floats, Ints, Pixels
 from rig.errors import MediaError
+from rig.media.picture import Picture
 
-_PLANAR_8_BIT = {f"yuv{kind}{layout}p" for kind in ("", "j") for layout in (420, 422, 444)}
 # Muxers round, and some real files step backwards by a microsecond.
 _SAME_INSTANT_S = 0.001
 
@@ -31,28 +31,6 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         raise MediaError(
             f"{path.name} is unreadable as video ({error.strerror}). Copy it again from its source."
         ) from error
-
-
-class Picture:
-    """One decoded frame."""
-
-    def __init__(self, frame: av.VideoFrame) -> None:
-        self._frame = frame
-
-    def planes(self) -> list[Pixels]:
-        """Y, U and V as stored, without a copy. The chroma planes may be smaller."""
-        frame = self._frame
-        if frame.format.name not in _PLANAR_8_BIT:
-            frame = frame.reformat(format="yuv420p")
-        return [
-            np.ndarray((plane.height, plane.width), np.uint8, memoryview(plane), strides=(plane.line_size, 1))
-            for plane in frame.planes
-        ]
-
-    def rgb(self, width: int | None = None) -> Pixels:
-        height = None if width is None else max(1, round(width * self._frame.height / self._frame.width))
-        frame = self._frame.reformat(width, height, "rgb24", interpolation="AREA")
-        return np.asarray(frame.to_ndarray(), np.uint8)
 
 
 @dataclass(frozen=True)
@@ -75,11 +53,17 @@ class Clip:
     keyframe_pts: Ints
 
     @classmethod
-    def open(cls, path: Path) -> "Clip":
+    def open(cls, path: Path, known_pts_s: Floats | None = None) -> "Clip":
+        """`known_pts_s`, from a frame table, spares reading the file through."""
         with open_video(path) as (container, stream):
-            entries = _entries_from_index(container, stream) or _entries_from_packets(container, stream)
+            if known_pts_s is None:
+                entries = _entries_from_index(container, stream) or _entries_from_packets(container, stream)
+            else:
+                entries = _keyframes_from_index(container, stream)
             table = np.array(entries, np.int64).reshape(-1, 3)
             pts = np.sort(table[table[:, 2] == 0, 0])
+            if known_pts_s is not None and stream.time_base:
+                pts = np.round(known_pts_s / float(stream.time_base)).astype(np.int64)
             if not len(pts) or stream.time_base is None or not stream.codec_context:
                 raise MediaError(f"{path.name} is unreadable: it has no timed frames. Copy it again.")
             return cls(
@@ -91,7 +75,7 @@ class Clip:
                 has_audio=bool(container.streams.audio),
                 has_b_frames=bool(stream.codec_context.has_b_frames),
                 is_cut_short=container.duration is None
-                or ("mov" in container.format.name and len(table) < len(stream.index_entries)),
+                or (known_pts_s is None and "mov" in container.format.name and len(table) < len(stream.index_entries)),
                 must_be_counted=container.format.name == "avi" and bool(stream.codec_context.has_b_frames),
                 time_base=stream.time_base,
                 pts=pts,
@@ -117,7 +101,7 @@ class Clip:
             return
         with open_video(self.path) as (container, stream):
             stream.codec_context.thread_count = 1  # Callers run one clip per core.
-            for number, frame in self._decode_from(container, stream, start):
+            for number, frame in self.decode_from(container, stream, start):
                 if start <= number < stop:
                     yield number, Picture(frame)
                 if number + 1 >= stop:
@@ -128,16 +112,19 @@ class Clip:
             return picture
         raise MediaError(f"{self.path.name}: frame {number} is unreadable. Copy the file again.")
 
-    def _decode_from(
-        self, container: InputContainer, stream: VideoStream, start: int
+    def decode_from(
+        self, container: InputContainer, stream: VideoStream, start: int, is_rewound: bool = True
     ) -> Iterator[tuple[int, av.VideoFrame]]:
+        """From a frame at or before `start`."""
         if self.must_be_counted:
+            if not is_rewound:
+                container.seek(0)
             yield from enumerate(container.decode(stream))
             return
         keyframe = int(np.searchsorted(self.keyframe_pts, self.pts[start], "right")) - 1
         step_back = 1
         while True:
-            if keyframe > 0 or step_back > 1:
+            if keyframe > 0 or step_back > 1 or not is_rewound:
                 target = self.keyframe_pts[keyframe] if keyframe > 0 else self.pts[0] - 1 / self.time_base
                 container.seek(int(target), stream=stream)
             frames = self._numbered(container.decode(stream))
@@ -181,6 +168,12 @@ def _entries_from_index(container: InputContainer, stream: VideoStream) -> list[
     if index[0].timestamp != stream.start_time:
         return []
     return [(entry.timestamp, entry.is_keyframe, entry.is_discard) for entry in index]
+
+
+def _keyframes_from_index(container: InputContainer, stream: VideoStream) -> list[tuple[int, bool, bool]]:
+    if "matroska" in container.format.name:
+        container.seek(0)  # Its index is read at the first seek.
+    return [(entry.timestamp, True, False) for entry in stream.index_entries if entry.is_keyframe]
 
 
 def _entries_from_packets(container: InputContainer, stream: VideoStream) -> list[tuple[int, bool, bool]]:

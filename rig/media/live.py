@@ -13,7 +13,7 @@ from av.video.reformatter import ColorRange, VideoReformatter
 from av.video.stream import VideoStream
 
 from rig.errors import MediaError
-from rig.media.clip import Picture
+from rig.media.picture import Picture
 
 # Each frame closes its cluster and goes straight to the file, so a kill loses one frame at the most.
 CRASH_SAFE_MATROSKA = {"cluster_time_limit": "0", "flush_packets": "1"}

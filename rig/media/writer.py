@@ -23,6 +23,15 @@ class Encoding:
     container_options: Mapping[str, str] = field(default_factory=dict)
     time_base: Fraction | None = None
     audio_rate_hz: int | None = None
+    threads: int = 1
+
+
+def delivery_encoding(is_bt709: bool, crf: int, preset: str, threads: int) -> Encoding:
+    """H.264 in MP4 that any player shows as it is: limited range, and tagged so."""
+    matrix = "bt709" if is_bt709 else "smpte170m"
+    tags = {"color_range": "tv", "colorspace": matrix, "color_primaries": matrix, "color_trc": matrix}
+    options = {"crf": str(crf), "preset": preset, "g": "50", **tags}
+    return Encoding("libx264", "yuv420p", options, "mp4", {"movflags": "faststart"}, threads=threads)
 
 
 class VideoWriter:
@@ -40,7 +49,8 @@ class VideoWriter:
         video = cast(VideoStream, self._container.add_stream(encoding.codec, rate, dict(encoding.options)))
         video.width, video.height, video.pix_fmt = width, height, encoding.pixel_format
         video.time_base = video.codec_context.time_base = self._time_base
-        video.codec_context.thread_count = 1
+        video.codec_context.thread_count = encoding.threads
+        video.codec_context.thread_type = "FRAME"
         self._video = video
         self._source_format = "yuvj420p" if encoding.pixel_format.startswith("yuvj") else "yuv420p"
         self._audio = None

@@ -88,7 +88,7 @@ def logged_takes(path: Path) -> dict[str, str]:
     folders: dict[str, str] = {}
     with path.open("rb") as lines:
         for entry in map(AuditEntry.model_validate_json, lines):
-            if entry.action in ("start-take", "move"):
+            if entry.action in ("start-take", "import-recording", "move"):
                 folders[str(entry.details["take_id"])] = str(entry.details.get("to") or entry.details["take"])
             elif entry.action == "erase":
                 prefix = f"{participant_folder(str(entry.participant))}/"

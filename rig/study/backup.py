@@ -14,6 +14,7 @@ from pathlib import Path
 from rig.errors import InputError, RefusedError, RigError
 from rig.study.audit import AUDIT_FILE, REASONS_FILE
 from rig.study.base import read_json
+from rig.study.derived import labels_folder
 from rig.study.disk import Disk, partial_of, sha256_of
 from rig.study.home import STUDY_FILE, keep_private
 from rig.study.journal import JOURNAL_FILE
@@ -180,6 +181,7 @@ class _Backup:
         """Also takes that the copy still has under another participant, from before a move."""
         doomed = list((self._destination / participant_folder(erasure.participant)).glob("ses-*"))
         doomed += (self._destination / participant_folder(erasure.participant)).glob(REASONS_FILE)
+        doomed += [self._destination / labels_folder(take_id) for take_id in erasure.take_ids]
         doomed += [folder for folder, take_id in self._copied_takes().items() if take_id in erasure.take_ids]
         for path in doomed:
             self._remove(path)

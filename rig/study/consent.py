@@ -6,6 +6,7 @@ from typing import Literal
 from rig.errors import RefusedError
 from rig.study.audit import Act
 from rig.study.base import now_utc
+from rig.study.contents import Contents
 from rig.study.manifest import ConsentBasis
 from rig.study.protocol import RECORD_SCOPE, choose
 from rig.study.records import ConsentEvent, ConsentHistory, Participant
@@ -22,12 +23,12 @@ _WHY_NOT: dict[Standing, str] = {
 }
 
 
-def latest_event(store: Store, participant: str) -> ConsentEvent | None:
+def latest_event(store: Contents, participant: str) -> ConsentEvent | None:
     history = store.consents.get(participant)
     return history.events[-1] if history and history.events else None
 
 
-def standing(store: Store, participant: Participant) -> Standing:
+def standing(store: Contents, participant: Participant) -> Standing:
     form, event = store.protocol.consent, latest_event(store, participant.id)
     if participant.state != "active":
         return participant.state
@@ -40,11 +41,18 @@ def standing(store: Store, participant: Participant) -> Standing:
     return "given" if event.form_id == form.form_id and event.form_version >= form.oldest_valid_version else "outdated"
 
 
-def granted_scopes(store: Store, participant: str) -> list[str]:
+def granted_scopes(store: Contents, participant: str) -> list[str]:
     if event := latest_event(store, participant):
         return [scope for scope, granted in event.scopes.items() if granted]
     waiver = store.protocol.consent.waiver
     return waiver.scopes if waiver else []
+
+
+def usable_scopes(store: Contents, participant: Participant) -> list[str]:
+    """What may be done with their recordings now. Stopping further recording leaves that as it was."""
+    if participant.state == "stopped":
+        participant = participant.model_copy(update={"state": "active"})
+    return granted_scopes(store, participant.id) if standing(store, participant) in ("given", "waived") else []
 
 
 def basis_for_recording(store: Store, participant: Participant) -> ConsentBasis:

@@ -114,12 +114,12 @@ def move(store: Store, take: Manifest, participant: Participant, trial: Trial, r
 def _session_for(store: Store, participant: Participant, take: Manifest, operator: str) -> Session:
     """Their visit on the day of the take, or a new one."""
     own = [session for session in store.sessions.values() if session.participant == participant.id]
-    day = take.started_utc.astimezone().date()
+    day = take.date.astimezone().date()
     return next((session for session in own if session.started_utc.astimezone().date() == day), None) or Session(
         participant=participant.id,
         number=1 + max((session.number for session in own), default=0),
         operator=operator,
-        started_utc=take.started_utc,
+        started_utc=take.date,
         ended_utc=now_utc(),
     )
 

@@ -5,6 +5,7 @@ import hashlib
 import os
 import shutil
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 _RESERVE_BYTES = 2 * 2**20
@@ -100,6 +101,11 @@ def flush_descriptor(descriptor: int) -> None:
         fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     else:
         os.fsync(descriptor)
+
+
+def checksum_lines(hashes: Mapping[str, str]) -> bytes:
+    """As `sha256sum -c` reads them."""
+    return "".join(f"{digest}  {name}\n" for name, digest in sorted(hashes.items())).encode()
 
 
 def sha256_of(path: Path) -> str:

@@ -1,19 +1,14 @@
 """Erasing a participant: everything but a tombstone, their consent events and a receipt."""
 
-from pathlib import Path
-
-from pydantic import ValidationError
-
-from rig.errors import InputError, RefusedError
+from rig.errors import RefusedError
 from rig.study import journal
 from rig.study.audit import Act, steps_to_forget
-from rig.study.base import describe, now_utc
+from rig.study.base import now_utc
+from rig.study.derived import derived_lock, exports_with, labels_folder
 from rig.study.manifest import Stream, participant_folder
 from rig.study.protocol import choose
-from rig.study.records import CardClip, Erasure, ExportRecord, Participant
+from rig.study.records import CardClip, Erasure, Participant
 from rig.study.store import Store
-
-EXPORTS_FILE = "exports.jsonl"
 
 
 def preview(store: Store, participant: Participant, operator: str) -> Erasure:
@@ -37,7 +32,7 @@ def preview(store: Store, participant: Participant, operator: str) -> Erasure:
         size_bytes=sum(path.stat().st_size for path in files),
         clips_on_cards=[clip for clip, stream in clips if not (stream.card and stream.card.cleared)],
         clips=[clip for clip, _ in clips],
-        exports_to_recall=_exports_with(store.root / EXPORTS_FILE, participant.id),
+        exports_to_recall=exports_with(store.root, participant.id),
     )
 
 
@@ -47,13 +42,15 @@ def erase(store: Store, participant: Participant, typed_pseudonym: str, operator
         raise RefusedError(f"Nothing was erased. To erase {participant.id}, type that pseudonym to confirm.")
     if participant.id in store.erasures:
         return store.erasures[participant.id]
-    erasure = _settled(preview(store, participant, operator))
-    store.commit(
-        erasure,
-        participant.changed(state="erased", covariates={}, skips=[]),
-        first=[*steps_to_forget(store.root, erasure.take_ids), journal.remove(participant_folder(participant.id))],
-        act=Act("erase", operator, participant.id, {"takes": len(erasure.take_ids)}),
-    )
+    with derived_lock(store.root):
+        erasure = _settled(preview(store, participant, operator))
+        folders = [*map(labels_folder, erasure.take_ids), participant_folder(participant.id)]
+        store.commit(
+            erasure,
+            participant.changed(state="erased", covariates={}, skips=[]),
+            first=[*steps_to_forget(store.root, erasure.take_ids), *map(journal.remove, folders)],
+            act=Act("erase", operator, participant.id, {"takes": len(erasure.take_ids)}),
+        )
     store.forget_recordings(participant.id)
     return erasure
 
@@ -92,12 +89,3 @@ def _card_clip(take_id: str, stream: Stream) -> CardClip:
 
 def _settled(erasure: Erasure) -> Erasure:
     return erasure if erasure.clips_on_cards else erasure.changed(completed_utc=now_utc())
-
-
-def _exports_with(register: Path, participant: str) -> list[str]:
-    lines = register.read_bytes().splitlines() if register.exists() else []
-    try:
-        exports = [ExportRecord.model_validate_json(line) for line in lines if line.strip()]
-    except ValidationError as error:
-        raise InputError(f"{register}: {describe(error)} Mend that line, so that no export is missed.") from error
-    return [export.destination for export in exports if participant in export.participants]

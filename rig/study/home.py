@@ -1,5 +1,6 @@
 """Where a study is, and the lock that its one writer holds. Light enough for every command to import."""
 
+import getpass
 import os
 from pathlib import Path
 
@@ -7,7 +8,15 @@ from rig.errors import InputError
 
 STUDY_FILE = "study.json"
 PROTOCOL_FILE = "protocol.toml"
+EXPORT_FILE = "export.json"
 DEFAULT_HOME = Path("sessions")
+
+
+def login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A user with no entry, as in some containers.
+        return "unknown"
 
 
 def work_folder(root: Path) -> Path:
@@ -54,3 +63,11 @@ def find_study(given: Path | None) -> Path:
     if len(found) != 1:
         raise InputError("Say which study: add --study DIR or set RIG_STUDY. `rig init DIR` makes a new one.")
     return found[0].parent.resolve()
+
+
+def find_data(given: Path | None) -> Path:
+    """A study, or what `rig export sessions` made of one, bagged or not."""
+    for folder in (given or Path(), (given or Path()) / "data"):
+        if (folder / EXPORT_FILE).is_file() and (folder / PROTOCOL_FILE).is_file():
+            return folder.resolve()
+    return find_study(given)

@@ -1,7 +1,8 @@
 """The manifest: everything about one take, and the names of its files."""
 
+from datetime import UTC, datetime
 from pathlib import PurePosixPath
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import AwareDatetime, Field
 
@@ -18,6 +19,7 @@ PRACTICE_RUN = 0
 
 Verdict = Literal["pass", "coarse", "fail", "unchecked"]
 Status = Literal["recording", "uncollected", "recorded", "incomplete", "accepted", "rejected", "practice"]
+STATUSES: list[str] = list(get_args(Status))
 UNDECIDED: tuple[Status, ...] = ("recorded", "incomplete")
 
 
@@ -136,7 +138,8 @@ class Manifest(Model):
     protocol_sha256: Sha256
     software_version: Text
     calibration_id: Label | None = None
-    started_utc: AwareDatetime
+    # Null only in a hand-over, which carries no dates.
+    started_utc: AwareDatetime | None
     # On the take clock, as are all times in the take's tables.
     started_s: float
     cue_s: float | None = None
@@ -148,6 +151,10 @@ class Manifest(Model):
     overrides: dict[Label, Text] = {}
     unconfirmed_steps: list[Key] = []
     streams: list[Stream]
+
+    @property
+    def date(self) -> datetime:
+        return self.started_utc or datetime.fromtimestamp(0, UTC)
 
     @property
     def folder(self) -> PurePosixPath:
@@ -198,6 +205,12 @@ class Manifest(Model):
 
     def with_stream(self, stream: Stream) -> "Manifest":
         return self.changed(streams=[stream if old.name == stream.name else old for old in self.streams])
+
+
+def pseudonym_in(name: str) -> str:
+    """Understands P7, p007 and sub-P007."""
+    digits = name.strip().upper().removeprefix("SUB-").removeprefix("P")
+    return f"P{int(digits):03}" if digits.isdecimal() and len(digits) < 10 else name
 
 
 def participant_folder(participant: str) -> PurePosixPath:

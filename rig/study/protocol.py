@@ -10,8 +10,9 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from rig.errors import InputError
-from rig.study.base import Key, Label, Model, Text, nearest
+from rig.study.base import MAX_DOCUMENT_BYTES, Key, Label, Model, Text, nearest, parse_toml
 from rig.study.manifest import PRACTICE_RUN
+from rig.tables import read_text
 
 BUILT_IN_FOLDER = Path(__file__).parent / "protocols"
 RECORD_SCOPE = "record"
@@ -161,6 +162,9 @@ class Protocol(Model):
             raise InputError(f"{task.label} has no repetition {run}. Choose from 1 to {task.repetitions}.")
         return Trial(task, run)
 
+    def label_ids(self, tier: str) -> list[str]:
+        return [label.id for label in self.labels if label.tier == tier]
+
     def briefing_for(self, group: str) -> list[BriefingStep]:
         return [step for step in self.briefing if not step.groups or group in step.groups]
 
@@ -182,11 +186,19 @@ def choose(kind: str, name: str, valid: list[str]) -> str:
     raise InputError(f"There is no {kind} {name!r}. {nearest(name, valid)}")
 
 
+def read_protocol(path: Path) -> Protocol:
+    return parse_toml(Protocol, read_text(path, MAX_DOCUMENT_BYTES), path)
+
+
 def protocol_file(name_or_path: str) -> Path:
-    built_in = {path.stem: path for path in sorted(BUILT_IN_FOLDER.glob("*.toml"))}
+    return built_in_or_file("protocol", BUILT_IN_FOLDER, name_or_path)
+
+
+def built_in_or_file(kind: str, folder: Path, name_or_path: str) -> Path:
     if Path(name_or_path).is_file():
         return Path(name_or_path)
-    return built_in[choose("protocol file or built-in protocol", name_or_path, list(built_in))]
+    built_in = {path.stem: path for path in sorted(folder.glob("*.toml"))}
+    return built_in[choose(f"{kind} file or built-in {kind}", name_or_path, list(built_in))]
 
 
 def _unique(key: str, ids: list[str]) -> None:

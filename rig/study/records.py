@@ -134,16 +134,6 @@ class CalibrationRecord(Model):
         return None if view.zoom_step == zoom_step else f"The calibration is for zoom step {view.zoom_step}."
 
 
-class ExportRecord(Model):
-    """One line of `exports.jsonl`."""
-
-    schema_version: Literal[1] = 1
-    destination: Text
-    purpose: Key
-    created_utc: AwareDatetime
-    participants: list[Pseudonym]
-
-
 class Erasure(Model):
     """The plan of an erasure and, once `completed_utc` is set, its receipt."""
 

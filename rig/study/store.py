@@ -1,40 +1,32 @@
-"""An open study: all its records in memory, and the one way to change them on disk."""
+"""An open study: the one way to change its records on disk."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
-from typing import TypeAlias
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from rig.errors import InputError, RefusedError, RigError, StudyBusyError
 from rig.study import audit, journal
 from rig.study.audit import Act
-from rig.study.base import MAX_DOCUMENT_BYTES, M, now_utc, parse_toml, read_json
-from rig.study.disk import Disk
+from rig.study.base import MAX_DOCUMENT_BYTES, now_utc, parse_toml
+from rig.study.contents import Contents, Record, path_of
+from rig.study.disk import Disk, checksum_lines
 from rig.study.home import PROTOCOL_FILE, STUDY_FILE, keep_private, lock_file, work_folder
 from rig.study.manifest import (
     CHECKSUMS_FILE,
     MANIFEST_FILE,
     Manifest,
-    participant_folder,
-    session_folder,
 )
 from rig.study.protocol import Protocol
 from rig.study.records import (
-    CALIBRATION_FILE,
-    CalibrationRecord,
-    ConsentHistory,
-    Erasure,
-    Participant,
-    Session,
     StudyInfo,
 )
 from rig.tables import read_text
 
-Record: TypeAlias = StudyInfo | Participant | ConsentHistory | Session | Manifest | Erasure | CalibrationRecord
+# An export lists millions of clips at the most.
+_MAX_CHECKSUMS_BYTES = 2**30
 
 
 def create_study(root: Path, protocol_path: Path, operator: str, group_access: bool = False) -> None:
@@ -71,39 +63,14 @@ def open_store(root: Path, wait_s: float = 0) -> Iterator["Store"]:
         yield Store(root, Disk(reserve=work_folder(root) / "reserve"))
 
 
-class Store:
+class Store(Contents):
     def __init__(self, root: Path, disk: Disk) -> None:
-        self.root, self.disk = root, disk
+        self.disk = disk
         # Rises with every change, so that views know when to look again.
         self.revision = 0
         journal.finish_interrupted(disk, root)
-        text = read_text(root / PROTOCOL_FILE, MAX_DOCUMENT_BYTES)
-        self.protocol = parse_toml(Protocol, text, root / PROTOCOL_FILE)
-        self.protocol_sha256 = hashlib.sha256(text.encode()).hexdigest()
-        self._load()
-        self._keep_versions(text)
-
-    def takes_of(self, participant: str) -> list[Manifest]:
-        """Oldest first."""
-        return sorted(self._takes_by_participant[participant].values(), key=lambda take: take.started_utc)
-
-    def folder_of(self, take: Manifest) -> Path:
-        return self.root / take.folder
-
-    def participant(self, name: str) -> Participant:
-        """Understands P7, p007 and sub-P007."""
-        digits = name.strip().upper().removeprefix("SUB-").removeprefix("P")
-        if digits.isdecimal() and len(digits) < 10 and (found := self.participants.get(f"P{int(digits):03}")):
-            return found
-        raise InputError(f"There is no participant {name!r} in this study. Check the pseudonym, or enrol them.")
-
-    @property
-    def open_session(self) -> Session | None:
-        return next((session for session in self.sessions.values() if session.ended_utc is None), None)
-
-    @property
-    def calibration(self) -> CalibrationRecord | None:
-        return max(self.calibrations.values(), key=lambda record: record.created_utc, default=None)
+        super().__init__(root)
+        self._keep_versions()
 
     def commit(
         self,
@@ -123,13 +90,12 @@ class Store:
             steps = list(first)
             for record in records:
                 data = record.to_json()
-                steps.append(journal.write(_path_of(record), data))
+                steps.append(journal.write(path_of(record), data))
                 if isinstance(record, Manifest) and record.status != "recording":
                     listed = (checksums or {}).get(record.take_id)
                     sums = dict(self.checksums_of(record) if listed is None else listed)
                     sums[MANIFEST_FILE] = hashlib.sha256(data).hexdigest()
-                    lines = "".join(f"{digest}  {name}\n" for name, digest in sorted(sums.items()))
-                    steps.append(journal.write(record.folder / CHECKSUMS_FILE, lines.encode()))
+                    steps.append(journal.write(record.folder / CHECKSUMS_FILE, checksum_lines(sums)))
             journal.commit(self.disk, self.root, steps + (audit.steps_to_log(self.root, act) if act else []))
         except OSError as error:
             raise RigError(f"{self.root} cannot be written: {error.strerror}. Free space or check the disk.") from error
@@ -148,60 +114,7 @@ class Store:
             del self.sessions[key]
         self.revision += 1
 
-    def _load(self) -> None:
-        self.info = read_json(StudyInfo, self.root / STUDY_FILE)
-        self.participants: dict[str, Participant] = {}
-        self.consents: dict[str, ConsentHistory] = {}
-        self.sessions: dict[tuple[str, int], Session] = {}
-        self.takes: dict[str, Manifest] = {}
-        self.erasures: dict[str, Erasure] = {}
-        self.calibrations: dict[str, CalibrationRecord] = {}
-        self._takes_by_participant: dict[str, dict[str, Manifest]] = defaultdict(dict)
-        # One damaged record must not keep everyone else from being recorded.
-        self.damage: list[str] = []
-        for record in (
-            *self._read_all(Participant, "sub-*/participant.json"),
-            *self._read_all(ConsentHistory, "consent/P*.json"),
-            *self._read_all(Session, "sub-*/ses-*/session.json"),
-            *self._read_all(Manifest, f"sub-*/ses-*/task-*/{MANIFEST_FILE}"),
-            *self._read_all(Erasure, "erasures/P*.json"),
-            *self._read_all(CalibrationRecord, f"calibration/*/{CALIBRATION_FILE}"),
-        ):
-            self._remember(record)
-
-    def _read_all(self, model: type[M], pattern: str) -> Iterator[Record]:
-        for path in sorted(self.root.glob(pattern)):
-            try:
-                record = read_json(model, path)
-            except InputError as error:
-                self.damage.append(str(error))
-                continue
-            assert isinstance(record, Record)
-            if self.root / _path_of(record) == path:
-                yield record
-            else:
-                self.damage.append(f"{path} belongs at {_path_of(record)}. Move it back, or out of the study.")
-
-    def _remember(self, record: Record) -> None:
-        match record:
-            case StudyInfo():
-                self.info = record
-            case Participant():
-                self.participants[record.id] = record
-            case ConsentHistory():
-                self.consents[record.participant] = record
-            case Session():
-                self.sessions[record.participant, record.number] = record
-            case Erasure():
-                self.erasures[record.participant] = record
-            case CalibrationRecord():
-                self.calibrations[record.id] = record
-            case Manifest():
-                if before := self.takes.get(record.take_id):
-                    del self._takes_by_participant[before.participant][record.take_id]
-                self.takes[record.take_id] = self._takes_by_participant[record.participant][record.take_id] = record
-
-    def _keep_versions(self, protocol_text: str) -> None:
+    def _keep_versions(self) -> None:
         """Every hash in a manifest or consent event must lead to its text."""
         form = self.protocol.consent
         signed = (event for history in self.consents.values() for event in history.events)
@@ -214,7 +127,7 @@ class Store:
                 "Raise consent.version, and consent.oldest_valid_version too if they must consent again."
             )
         for path, text in (
-            (self.root / "protocols" / f"{self.protocol_sha256}.toml", protocol_text),
+            (self.root / "protocols" / f"{self.protocol_sha256}.toml", self.protocol_text),
             (self.root / "consent" / "forms" / f"{form.sha256}.txt", form.full_text),
         ):
             if not path.exists():
@@ -222,23 +135,5 @@ class Store:
 
 
 def read_checksums(path: Path) -> dict[str, str]:
-    lines = read_text(path, MAX_DOCUMENT_BYTES).splitlines()
+    lines = read_text(path, _MAX_CHECKSUMS_BYTES).splitlines()
     return {line[66:]: line[:64] for line in lines if line}
-
-
-def _path_of(record: Record) -> PurePosixPath:
-    match record:
-        case StudyInfo():
-            return PurePosixPath(STUDY_FILE)
-        case Participant():
-            return participant_folder(record.id) / "participant.json"
-        case ConsentHistory():
-            return PurePosixPath("consent", f"{record.participant}.json")
-        case Session():
-            return session_folder(record.participant, record.number) / "session.json"
-        case Erasure():
-            return PurePosixPath("erasures", f"{record.participant}.json")
-        case CalibrationRecord():
-            return record.folder / CALIBRATION_FILE
-        case Manifest():
-            return record.folder / MANIFEST_FILE

@@ -1,10 +1,12 @@
 """Checking that takes are as their manifests say. Reads only."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from rig.errors import InputError, RigError
@@ -12,10 +14,12 @@ from rig.media.clip import Clip
 from rig.study.audit import AUDIT_FILE, first_broken_line, logged_takes
 from rig.study.base import Model, read_json
 from rig.study.calibrations import files_of
+from rig.study.derived import Labelling, Split
 from rig.study.disk import sha256_of
-from rig.study.home import STUDY_FILE
+from rig.study.home import EXPORT_FILE, PROTOCOL_FILE, STUDY_FILE
 from rig.study.journal import JOURNAL_FILE
 from rig.study.manifest import CHECKSUMS_FILE, MANIFEST_FILE, Manifest, Stream
+from rig.study.masks import MASKS_FILE, Masks
 from rig.study.records import (
     CALIBRATION_FILE,
     CalibrationRecord,
@@ -29,10 +33,17 @@ from rig.study.records import (
 from rig.study.store import read_checksums
 
 _LITTER = {".ds_store", "thumbs.db", "desktop.ini", ".directory"}
+_BETWEEN_TAKES = re.compile(
+    r"participant\.json|reasons\.jsonl|session\.json|(ses|task|incoming|unreadable)-.*|\..*\.part"
+)
+_GROWING = (MASKS_FILE, "splits/")
 _RECORDS: dict[str, type[Model]] = {
     STUDY_FILE: StudyInfo,
     "consent/P*.json": ConsentHistory,
     f"calibration/*/{CALIBRATION_FILE}": CalibrationRecord,
+    "labels/*/[0-9]*.json": Labelling,
+    "splits/[!.]*.json": Split,
+    MASKS_FILE: Masks,
     "cards/*.json": CardListing,
     "erasures/P*.json": Erasure,
     "sub-*/participant.json": Participant,
@@ -51,25 +62,31 @@ class Report:
 
 
 def verify(path: Path) -> Report:
-    """`path` is a take, a session, a participant or a study."""
+    """`path` is a take, a session, a participant, a study or an export."""
     if not path.is_dir():
         raise InputError(f"{path} is not a folder. Give the folder of a take, a session or a study.")
+    path = path / "data" if (path / "bagit.txt").exists() else path
+    is_export, is_hand_over = (path / EXPORT_FILE).exists(), (path / PROTOCOL_FILE).exists()
     is_take = (
         (path / MANIFEST_FILE).exists() or (path / CHECKSUMS_FILE).exists() or path.resolve().match("task-*_take-*")
     )
     patterns = ("task-*", "ses-*/task-*", "sub-*/ses-*/task-*")
-    folders = [path] if is_take else sorted(one for pattern in patterns for one in path.glob(pattern) if one.is_dir())
-    if not folders and not any(found for pattern in _RECORDS for found in path.glob(pattern)):
+    folders = sorted(one for pattern in patterns for one in path.glob(pattern) if one.is_dir())
+    folders = [path] if is_take and not is_export else folders
+    if not folders and not is_export and not any(found for pattern in _RECORDS for found in path.glob(pattern)):
         raise InputError(f"{path} holds no take. Give the folder of a take, a session or a study.")
-
     report, manifests = Report(takes=len(folders)), []
-    report.problems += damaged_records(path).values()
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for folder, (manifest, problems) in zip(folders, pool.map(_check_take, folders), strict=True):
+    # Takes wait for their files, so each kind needs threads of its own.
+    with ThreadPoolExecutor(os.cpu_count()) as for_files, ThreadPoolExecutor(2) as for_takes:
+        checked = for_takes.map(partial(_check_take, for_files), folders)
+        report.problems += damaged_records(path).values()
+        for folder, (manifest, problems) in zip(folders, checked, strict=True):
             report.problems += problems
             manifests += [manifest] if manifest else []
             if manifest and (manifest.status in ("recording", "uncollected") or not manifest.is_whole):
                 report.incomplete.append(str(folder))
+        if is_export:
+            report.problems += _check_export(for_files, path, folders, is_hand_over)
     accepted = Counter((take.participant, take.task, take.run) for take in manifests if take.status == "accepted")
     report.problems += [
         f"{participant} has {count} accepted takes of {task}, run {run}. Accept one of them again."
@@ -78,7 +95,48 @@ def verify(path: Path) -> Report:
     ]
     if (path / STUDY_FILE).exists():
         report.problems += _check_study(path, manifests)
+    if is_hand_over or not is_export:
+        report.problems += _strays(path)
     return report
+
+
+def is_litter(path: Path) -> bool:
+    return path.name.lower() in _LITTER or path.name.startswith("._")
+
+
+def _strays(path: Path) -> Iterator[str]:
+    """Files between the takes, in participants' and sessions' folders."""
+    own = [path] if re.fullmatch(r"sub-P\d+|ses-\d+", path.resolve().name) else []
+    for folder in filter(Path.is_dir, (*own, *path.glob("ses-*"), *path.glob("sub-*"), *path.glob("sub-*/ses-*"))):
+        for entry in sorted(folder.iterdir()):
+            if not _BETWEEN_TAKES.fullmatch(entry.name) and not is_litter(entry):
+                yield f"{entry}: extra file."
+
+
+def _check_export(pool: Executor, root: Path, takes: list[Path], is_hand_over: bool) -> Iterator[str]:
+    """Researchers add labels, masks and splits to a hand-over, and its takes vouch for themselves."""
+    if not (root / CHECKSUMS_FILE).exists():
+        yield f"{root}: this export is unfinished. Run it again; it resumes."
+        return
+    listed = read_checksums(root / CHECKSUMS_FILE)
+    files = (path for path in root.rglob("*") if not is_litter(path) and path.is_file())
+    present = {
+        name for path in files if (name := path.relative_to(root).as_posix()) != CHECKSUMS_FILE and name[0] != "."
+    }
+    if is_hand_over:
+        checked = {take.relative_to(root).as_posix() for take in takes}
+        listed = {
+            name: digest
+            for name, digest in listed.items()
+            if name.rpartition("/")[0] not in checked and not name.startswith(_GROWING)
+        }
+    else:
+        yield from (f"{root / name}: extra file." for name in sorted(present - listed.keys()))
+    yield from (f"{root / name}: missing." for name in sorted(listed.keys() - present))
+    names = sorted(present & listed.keys())
+    for name, digest in zip(names, pool.map(sha256_of, (root / name for name in names)), strict=True):
+        if digest != listed[name]:
+            yield f"{root / name}: changed since it was saved."
 
 
 def damaged_records(folder: Path) -> dict[Path, str]:
@@ -114,7 +172,7 @@ def _check_study(root: Path, manifests: list[Manifest]) -> Iterator[str]:
                 yield f"{root / folder}: this take was recorded, but its folder is missing."
 
 
-def _check_take(folder: Path) -> tuple[Manifest | None, list[str]]:
+def _check_take(pool: Executor, folder: Path) -> tuple[Manifest | None, list[str]]:
     try:
         manifest = read_json(Manifest, folder / MANIFEST_FILE)
     except InputError as error:
@@ -123,31 +181,34 @@ def _check_take(folder: Path) -> tuple[Manifest | None, list[str]]:
         # A take that is being recorded, or was when the daemon died, makes no claim about its files yet.
         if manifest.status == "recording" and not (folder / CHECKSUMS_FILE).exists():
             return manifest, []
-        return manifest, list(_check_files(folder, manifest))
+        return manifest, list(_check_files(pool, folder, manifest))
     except InputError as error:
         return manifest, [str(error)]
     except OSError as error:
         return manifest, [f"{error.filename}: cannot be read ({error.strerror})."]
 
 
-def _check_files(folder: Path, manifest: Manifest) -> Iterator[str]:
+def _check_files(pool: Executor, folder: Path, manifest: Manifest) -> Iterator[str]:
     listed = read_checksums(folder / CHECKSUMS_FILE)
-    present = {path.name for path in folder.iterdir() if path.name.lower() not in _LITTER and path.name[:2] != "._"}
+    present = {path.name for path in folder.iterdir() if not is_litter(path)}
     named = manifest.files
     for name in sorted(present - listed.keys() - {CHECKSUMS_FILE}):
         yield f"{folder / name}: {'not listed in ' + CHECKSUMS_FILE if name in named else 'extra file'}."
     for name in sorted((listed.keys() | named) - present):
         yield f"{folder / name}: missing."
-    actual = {name: sha256_of(folder / name) for name in sorted(present & listed.keys())}
+    hashes = {name: pool.submit(sha256_of, folder / name) for name in sorted(present & listed.keys(), reverse=True)}
+    whole = [stream for stream in manifest.streams if {stream.file, stream.frames_file} <= hashes.keys()]
+    counted = [pool.submit(list, _check_frames(folder, stream)) for stream in whole]
+    actual = {name: job.result() for name, job in hashes.items()}
     changed = {name for name, digest in actual.items() if digest != listed[name]}
     changed |= {
         one.file for one in manifest.streams if one.file in actual and one.file and actual[one.file] != one.sha256
     }
     for name in sorted(changed):
         yield f"{folder / name}: changed since it was saved."
-    for stream in manifest.streams:
-        if {stream.file, stream.frames_file} <= actual.keys() - changed:
-            yield from _check_frames(folder, stream)
+    for stream, job in zip(whole, counted, strict=True):
+        if not {stream.file, stream.frames_file} & changed:
+            yield from job.result()
 
 
 def _check_frames(folder: Path, stream: Stream) -> Iterator[str]:

@@ -37,18 +37,21 @@ class Cadence:
             return abs(expected) < 0.85
         return 0.3 <= expected / self.slips <= 1.15 + 1.2 / abs(self.slips)
 
-    def may_slip_unseen(self, card: FrameClock, vouched: range, jumps: Callable[[], Floats]) -> bool:
-        """The flashes vouch only for the frames between them. Further out, the next lone slip may be due."""
+    def is_doubtful(self, card: FrameClock, vouched: range, jumps: Callable[[], Floats]) -> bool:
+        """The flashes vouch for how many slips lie between them, but not for where, nor for any further out."""
         excess = self.source.period_s / card.period_s - 1
         steps = np.diff(self.source.times_s) / self.source.period_s - np.diff(card.times_s) / card.period_s
         known, frames = np.flatnonzero(np.abs(steps) > 0.5) + 1, np.arange(len(card.times_s))
+        if abs(excess) > 0.002 or len(known) > 1:
+            return False  # Several vouch for each other, by their rhythm.
+        likeness = -np.sign(excess) * jumps()
         is_due = (frames < vouched.start) | (frames >= vouched.stop)
-        if len(known):
-            is_due &= (frames <= known[0] - _SLIP_FRAMES[0]) | (frames >= known[-1] + _SLIP_FRAMES[0])
-        if abs(excess) > 0.002 or len(known) > 1 or not is_due.any():
-            return False
-        likeness = -np.sign(excess) * jumps()[is_due]
-        return bool((likeness > 0.55).any() or np.isnan(likeness).sum() > 8 + 0.2 * len(likeness))
+        for frame in known:
+            is_due &= np.abs(frames - frame) >= _SLIP_FRAMES[0]
+            has_rival = (np.abs(np.delete(likeness, frame) - 1) < 0.28).any()
+            if likeness[frame] < 0.3 or (has_rival and not likeness[frame] > 0.7):
+                return True
+        return bool((likeness[is_due] > 0.55).any() or np.isnan(likeness[is_due]).sum() > 8 + 0.2 * is_due.sum())
 
 
 def has_neighbouring_rate(clock: FrameClock) -> bool:

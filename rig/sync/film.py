@@ -11,7 +11,8 @@ from cv2.typing import MatLike
 
 from rig.arrays import Floats, Pixels
 from rig.errors import MediaError
-from rig.media.clip import Clip, Picture
+from rig.media.clip import Clip
+from rig.media.picture import Picture
 
 _CELLS_PER_PICTURE = 320 * 240
 MAX_FILM_FRAMES = 900

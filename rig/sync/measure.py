@@ -211,7 +211,7 @@ def _best_reading(reader: FilmReader, log: FlashLog, lag_hint_s: float | None, k
         if not reading.is_consistent or (best.is_consistent and not guess.slips):
             continue
         if guess.explains(card, reading.drift):
-            if guess.may_slip_unseen(card, reading.flashed_frames, jumps):
+            if guess.is_doubtful(card, reading.flashed_frames, jumps):
                 best.fits_another_rate = True
                 continue
             return reading

@@ -1,6 +1,8 @@
 """One picture of a take's sync: where each view saw the LED, and its brightness over the fitted code."""
 
 import textwrap
+from collections.abc import Callable
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -8,8 +10,12 @@ import numpy as np
 from rig.arrays import Floats, Pixels
 from rig.errors import MediaError
 from rig.media.clip import Clip
+from rig.sync.engine import camera_name
 from rig.sync.evidence import Glimpse
 from rig.sync.verdict import ClipSync
+
+# Blacks out what must not be shown of a clip's picture.
+Cover = Callable[[Path, Pixels], Pixels]
 
 _ROW_PX, _TITLE_PX, _VIEW_PX, _PLOT_PX, _GAP_PX = 150, 30, 200, 520, 12
 _PAPER, _INK, _FAINT, _CODE, _DOT = (
@@ -23,7 +29,7 @@ _VERDICT_COLOURS = {"pass": (0, 125, 60), "coarse": (190, 110, 0), "fail": (200,
 _WIDTH_PX = 2 * (_VIEW_PX + _PLOT_PX) + 5 * _GAP_PX
 
 
-def draw_take(clips: list[ClipSync]) -> bytes:
+def draw_take(clips: list[ClipSync], cover: Cover = lambda _, rgb: rgb) -> bytes:
     """A PNG, with a row per clip: its first burst on the left and its last on the right."""
     legend = np.full((_TITLE_PX, _WIDTH_PX, 3), _PAPER, np.uint8)
     _write(
@@ -33,32 +39,33 @@ def draw_take(clips: list[ClipSync]) -> bytes:
         20,
         _INK,
     )
-    page = np.vstack([*map(_row, clips), legend])
+    page = np.vstack([*(_row(clip, cover) for clip in clips), legend])
     return cv2.imencode(".png", page[..., ::-1])[1].tobytes()
 
 
-def _row(clip: ClipSync) -> Pixels:
+def _row(clip: ClipSync, cover: Cover) -> Pixels:
     row = np.full((_TITLE_PX + _ROW_PX + _GAP_PX, _WIDTH_PX, 3), _PAPER, np.uint8)
     figures = [f"offset {clip.offset_s:.5f} s, bound {clip.error_bound_s * 1e3:.2f} ms"] if clip.error_bound_s else []
     figures += [f"drift {clip.drift_ppm:+.1f} ppm"] if clip.rate else []
-    title = f"{clip.verdict.upper()}  {clip.path.name}  {', '.join(figures)}  {clip.reason or ''}"
+    title = f"{clip.verdict.upper()}  {camera_name(clip.path)}  {', '.join(figures)}  {clip.reason or ''}"
     _write(row, textwrap.shorten(title, 175), _GAP_PX, 21, _VERDICT_COLOURS[clip.verdict])
     body = row[_TITLE_PX : _TITLE_PX + _ROW_PX]
     shown: list[Glimpse | None] = [*clip.glimpses[:1], *clip.glimpses[1:][-1:]]
     for place, glimpse in enumerate(shown or [None]):
         left = _GAP_PX + place * (_VIEW_PX + _PLOT_PX + 2 * _GAP_PX)
-        _draw_view(body[:, left : left + _VIEW_PX], clip, glimpse)
+        _draw_view(body[:, left : left + _VIEW_PX], clip, glimpse, cover)
         if glimpse:
             left += _VIEW_PX + _GAP_PX
             body[:, left : left + _PLOT_PX] = _plot(glimpse)
     return row
 
 
-def _draw_view(target: Pixels, clip: ClipSync, glimpse: Glimpse | None) -> None:
+def _draw_view(target: Pixels, clip: ClipSync, glimpse: Glimpse | None, cover: Cover) -> None:
     try:
         video = Clip.open(clip.path)
         scale = min(_VIEW_PX / video.width, _ROW_PX / video.height)
-        view = video.picture(glimpse.lit_frame if glimpse else 0).rgb(int(video.width * scale))[:_ROW_PX].copy()
+        whole = cover(clip.path, video.picture(glimpse.lit_frame if glimpse else 0).rgb())
+        view = cv2.resize(whole, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)[:_ROW_PX, :_VIEW_PX].copy()
     except MediaError:
         return
     if glimpse:

@@ -112,7 +112,9 @@ def test_a_recorders_log_places_a_lone_repeat(tmp_path):
     ("kind", "seed"),
     [
         ("lone repeat", 3523),
+        ("lone repeat", 20103),
         ("lone skip", 9724),
+        ("lone skip", 20304),
         ("lost in a burst", 4244),
         ("lost in a burst", 13),
         ("edit list", 6363),

@@ -1,0 +1,205 @@
+"""Commands that read a study, or add labels, masks and splits to it. None needs a daemon."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from rig.cli.common import JsonOption, print_json, print_table, say
+from rig.cli.selection import (
+    DataOption,
+    GroupsOption,
+    ParticipantsOption,
+    PurposeOption,
+    RunsOption,
+    StatusOption,
+    TasksOption,
+    chosen,
+    opened,
+)
+from rig.errors import InputError, RefusedError
+
+CsvOption = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
+PresetOption = Annotated[
+    str, typer.Option(metavar="NAME_OR_FILE", help="default, shands, slam, surgbench, or your own.")
+]
+SplitOption = Annotated[str | None, typer.Option("--split", metavar="NAME", help="Default: the preset's name.")]
+SeedOption = Annotated[int | None, typer.Option("--seed", help="For a split that is new. Default: 0.")]
+FpsOption = Annotated[float, typer.Option("--fps", min=0.01, max=240, help="The rate of the aligned timeline.")]
+_BOX = "LEFT,TOP,WIDTH,HEIGHT"
+
+
+def _print_rows(rows: list[dict[str, object]], as_csv: bool = False, as_json: bool = False) -> None:
+    from rig.tables import format_rows
+
+    if as_json:
+        print_json(rows)
+    elif as_csv:
+        sys.stdout.write(format_rows(rows).decode())
+    elif rows:
+        cells = ([("no", "yes")[cell] if isinstance(cell, bool) else cell for cell in row.values()] for row in rows)
+        print_table([name.replace("_", " ") for name in rows[0]], cells)
+    else:
+        say("There are none.")
+
+
+def ls(
+    study: DataOption = None,
+    participant: ParticipantsOption = None,
+    group: GroupsOption = None,
+    task: TasksOption = None,
+    run: RunsOption = None,
+    status: StatusOption = "all",
+    labelled: Annotated[bool | None, typer.Option("--labelled/--unlabelled")] = None,
+    sync: Annotated[
+        Literal["pass", "coarse", "fail", "unchecked"] | None, typer.Option(help="Of the worst view.")
+    ] = None,
+    purpose: PurposeOption = "study",
+    as_csv: CsvOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """List takes."""
+    from rig.dataset.summary import take_row
+
+    found = opened(study, purpose)
+    rows = [take_row(take) for take in chosen(found, participant, group, task, run, status, labelled)]
+    if not as_csv and not as_json:  # The take's folder says these.
+        rows = [
+            {name: cell for name, cell in row.items() if name not in ("participant", "task", "run")} for row in rows
+        ]
+    _print_rows([row for row in rows if sync in (None, row["sync"])], as_csv, as_json)
+    if found.left_out:
+        say(f"Left out for lack of consent: {', '.join(found.left_out)}.")
+
+
+def stats(
+    study: DataOption = None,
+    participant: ParticipantsOption = None,
+    group: GroupsOption = None,
+    task: TasksOption = None,
+    run: RunsOption = None,
+    status: StatusOption = "accepted",
+    purpose: PurposeOption = "study",
+    as_json: JsonOption = False,
+) -> None:
+    """Count footage by group and participant, and time by label."""
+    from rig.dataset.summary import statistics
+
+    found = opened(study, purpose)
+    tables = statistics(found.protocol, chosen(found, participant, group, task, run, status))
+    if as_json:
+        print_json(tables)
+        return
+    for rows in filter(None, tables.values()):
+        _print_rows(rows)
+        print()
+
+
+def import_labels(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help=".eaf or CSV files, or folders of .eaf files.")
+    ],
+    take: Annotated[str | None, typer.Option(help="Unless the file's name or a column `take` says it.")] = None,
+    unit: Annotated[Literal["seconds", "ms", "frames"] | None, typer.Option(help="Unless the header says it.")] = None,
+    fps: FpsOption = 25,
+    first_frame: Annotated[int, typer.Option(min=0, max=1, help="What the table calls the first frame.")] = 0,
+    view: Annotated[
+        str | None, typer.Option(help="Times are in this view's stored video, not the aligned one.")
+    ] = None,
+    study: DataOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check labels and keep them as a new version. Nothing is kept unless all files are sound."""
+    from rig.export.label_files import read_sheets
+    from rig.export.label_tables import Reading
+    from rig.export.labelling import import_sheets
+
+    found = opened(study)
+    sheets = list(read_sheets(files, found, Reading(fps, unit, first_frame, view, take), say))
+    if not sheets:
+        raise RefusedError("No file holds a label. Save the projects in ELAN first.")
+    rows: list[dict[str, object]] = [
+        {"take": one.name, "version": labelling.version, "new": is_new, "intervals": len(labelling.intervals)}
+        for one, labelling, is_new in import_sheets(found, sheets)
+    ]
+    _print_rows(rows, as_json=as_json)
+
+
+def show_labels(
+    take: Annotated[str, typer.Argument(help="A take's folder or name.")],
+    version: Annotated[int | None, typer.Option(help="Default: the newest.")] = None,
+    view: Annotated[str | None, typer.Option(help="A row for each stored frame of this view instead.")] = None,
+    study: DataOption = None,
+    as_csv: CsvOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Print a take's labels, in seconds from the cue. The CSV can be edited and imported again."""
+    from rig.dataset.labels import read_labels
+    from rig.dataset.summary import frame_rows
+
+    found = opened(study).take(take)
+    if (labels := read_labels(found.root, found.manifest.take_id, version)) is None:
+        raise RefusedError(f"{found.name} has no labels. Import some with `rig labels import`.")
+    rows = frame_rows(found.view(view), labels) if view else [one.model_dump() for one in labels.stored.intervals]
+    _print_rows(rows, as_csv, as_json)
+
+
+def split(
+    preset: PresetOption = "default",
+    name: SplitOption = None,
+    seed: SeedOption = None,
+    study: DataOption = None,
+    as_csv: CsvOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Give each new participant a part, such as train or test, and show everyone's. Nobody ever moves."""
+    from rig.export.preset import read_preset
+    from rig.export.splits import split_of
+
+    found, recipe = opened(study), read_preset(preset)
+    parts = split_of(found, name or recipe.name, recipe.shares, seed).parts
+    people = (one for one in sorted(found.people) if one not in found.left_out)
+    _print_rows(
+        [{"participant": one, "group": found.people[one].group, "part": parts[one]} for one in people], as_csv, as_json
+    )
+
+
+def mask(
+    view: Annotated[str, typer.Argument(help="C1, C2 and so on, or endo.")],
+    crop: Annotated[str | None, typer.Option(metavar=_BOX, help="Keep only this part.")] = None,
+    cover: Annotated[list[str] | None, typer.Option(metavar=_BOX, help="Black this out. Repeat it for more.")] = None,
+    clear: Annotated[bool, typer.Option("--clear", help="Drop the view's crop and covers first.")] = False,
+    size: Annotated[str | None, typer.Option(metavar="WIDTHxHEIGHT", help="Default: that of its newest take.")] = None,
+    preview: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a PNG of the result.")] = None,
+    study: DataOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Hide part of a view, such as a tower's patient text, in every export, thumbnail and report."""
+    from rig.export.masking import change_mask, preview_png
+
+    boxes = [_numbers(box, 4, _BOX) for box in cover or []]
+    name, stored = change_mask(
+        opened(study),
+        view,
+        _numbers(crop, 4, _BOX) if crop else None,
+        boxes,
+        clear,
+        _numbers(size, 2, "WIDTHxHEIGHT") if size else None,
+    )
+    if preview:
+        preview.write_bytes(preview_png(opened(study), name))
+    if as_json:
+        print_json(stored.model_dump())
+    elif stored.is_empty:
+        print(f"{name} is shown whole.")
+    else:
+        covers = "; ".join(map(str, stored.covers)) or "none"
+        print(f"{name}, in {stored.size[0]}x{stored.size[1]}: crop {stored.crop or 'none'}, covers {covers}.")
+
+
+def _numbers(text: str, count: int, form: str) -> list[int]:
+    parts = text.lower().replace("x", " ").replace(",", " ").replace(":", " ").split()
+    if len(parts) != count or not all(part.isdecimal() for part in parts):
+        raise InputError(f"{text!r} cannot be read. Write {form}, in whole pixels.")
+    return list(map(int, parts))

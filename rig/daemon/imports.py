@@ -1,0 +1,16 @@
+"""The one way from an import request to its work, with or without a daemon."""
+
+from pathlib import Path
+
+from rig.capture.adopting import adopt_recording
+from rig.capture.importing import Imported, import_card
+from rig.capture.workers import Workers
+from rig.daemon.messages import Import
+from rig.study.store import Store
+
+
+async def carry_out_import(store: Store, workers: Workers, asked: Import, operator: str) -> list[Imported]:
+    source = Path(asked.source)
+    if asked.participant is None:
+        return await import_card(store, workers, source, asked.camera, operator)
+    return await adopt_recording(store, workers, source, asked.participant, asked.task, asked.run, operator)

@@ -1,0 +1,59 @@
+"""A take's stored labels, and what they say of an instant."""
+
+import os
+from bisect import bisect_right
+from pathlib import Path
+
+from rig.errors import InputError
+from rig.study.base import read_json
+from rig.study.derived import Labelling, labels_folder
+
+# An interval that was typed as a frame's time must hold that frame.
+ROUNDING_S = 1e-6
+
+
+class Labels:
+    def __init__(self, stored: Labelling) -> None:
+        self.stored, self.version = stored, stored.version
+        self.gestures = [one for one in stored.intervals if one.tier == "gesture"]
+        self.errors = [one for one in stored.intervals if one.tier == "error"]
+        self._starts_s = [one.start_s for one in self.gestures]
+        # Between two neighbouring edges, the errors stay the same.
+        self._edges_s = sorted({edge_s for one in self.errors for edge_s in (one.start_s, one.end_s)})
+        self._errors_from: list[set[str]] = [set() for _ in range(len(self._edges_s) + 1)]
+        for one in self.errors:
+            for place in range(bisect_right(self._edges_s, one.start_s), bisect_right(self._edges_s, one.end_s)):
+                self._errors_from[place].add(one.label)
+
+    def gesture_at(self, time_s: float) -> str | None:
+        """None outside the take."""
+        place = bisect_right(self._starts_s, time_s + ROUNDING_S) - 1
+        return self.gestures[place].label if place >= 0 and time_s <= self.gestures[place].end_s else None
+
+    def errors_at(self, time_s: float) -> list[str]:
+        return sorted(self._errors_from[bisect_right(self._edges_s, time_s + ROUNDING_S)])
+
+    def errors_during(self, start_s: float, end_s: float) -> list[str]:
+        first = bisect_right(self._edges_s, start_s + ROUNDING_S)
+        last = bisect_right(self._edges_s, end_s - ROUNDING_S)
+        return sorted(set().union(*self._errors_from[first : last + 1]))
+
+
+def versions_of(root: Path, take_id: str) -> list[int]:
+    try:
+        names = os.listdir(root / labels_folder(take_id))  # noqa: PTH208  Three times as fast, and run for every take.
+    except FileNotFoundError:
+        return []
+    return sorted(int(name[:-5]) for name in names if name.endswith(".json") and name[:-5].isdecimal())
+
+
+def labels_file(take_id: str, version: int) -> str:
+    return f"{labels_folder(take_id)}/{version:03}.json"
+
+
+def read_labels(root: Path, take_id: str, version: int | None = None) -> Labels | None:
+    """The newest version, unless one is named."""
+    versions = versions_of(root, take_id)
+    if version is not None and version not in versions:
+        raise InputError(f"This take's labels have no version {version}. There are {len(versions)}, from 1.")
+    return Labels(read_json(Labelling, root / labels_file(take_id, version or versions[-1]))) if versions else None

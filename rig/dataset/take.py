@@ -1,0 +1,206 @@
+"""One take on one timeline: seconds from the cue to the stop, the same in every view."""
+
+import csv
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rig.arrays import Floats, Ints, Pixels
+from rig.dataset.labels import Labels, read_labels, versions_of
+from rig.dataset.view import NO_FRAME, View, views_of
+from rig.errors import InputError
+from rig.study.manifest import ENDOSCOPE, EVENTS_FILE, Manifest
+from rig.study.masks import Masks
+from rig.study.protocol import choose
+
+if TYPE_CHECKING:
+    from calibration.cameras import Camera
+
+DEFAULT_FPS = 25.0
+MAX_FPS = 240
+_BATCH_PIXELS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Where the view has no frame near the instant, `image` is black, `number` None and the times NaN."""
+
+    # Height, width and RGB.
+    image: Pixels
+    number: int | None
+    time_s: float
+    residual_s: float
+
+
+@dataclass(frozen=True)
+class Instant:
+    """`gesture` is None in a take without labels."""
+
+    time_s: float
+    views: dict[str, Frame]
+    gesture: str | None
+    errors: list[str]
+
+
+@dataclass(frozen=True)
+class Window:
+    instants: list[Instant]
+
+    @property
+    def images(self) -> dict[str, Pixels]:
+        """By view: time, height, width and RGB."""
+        return {name: np.stack([one.views[name].image for one in self.instants]) for name in self.instants[0].views}
+
+
+class Take:
+    def __init__(self, root: Path, manifest: Manifest, group: str, masks: Masks, sync_within_frames: float) -> None:
+        self.root, self.manifest, self.group = root, manifest, group
+        self.name, self.participant, self.status = manifest.stem, manifest.participant, manifest.status
+        self.task, self.run = manifest.task, manifest.run
+        self._masks, self._sync_within_frames = masks, sync_within_frames
+
+    def __repr__(self) -> str:
+        return f"<Take {self.name}>"
+
+    @property
+    def folder(self) -> Path:
+        return self.root / self.manifest.folder
+
+    @property
+    def views(self) -> dict[str, View]:
+        return self._sorted_streams[0]
+
+    def view(self, name: str) -> View:
+        if name not in self.views and (why := self.left_out.get(name)):
+            raise InputError(f"{name} of {self.name} is left out: {why}. Use another view.")
+        return self.views[choose("view", name, list(self.views))]
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """Each stream that is in no view, and why."""
+        return self._sorted_streams[1]
+
+    @cached_property
+    def _sorted_streams(self) -> tuple[dict[str, View], dict[str, str]]:
+        return views_of(self.folder, self.manifest, self._masks, self._sync_within_frames)
+
+    @cached_property
+    def duration_s(self) -> float:
+        """A take that was interrupted lasts until its closing burst or, without one, its last frame."""
+        cue_s, stop_s = self.manifest.cue_s, self.manifest.stop_s
+        if cue_s is None or stop_s is not None:
+            return (stop_s or 0) - (cue_s or 0)
+        filmed_s = max((float(view.times_s[-1]) for view in self.views.values()), default=0.0)
+        return max(0.0, min([filmed_s, *self.events("recovered"), *self.events("closing_burst")]))
+
+    def events(self, event: str) -> list[float]:
+        """When an event of `events.csv` happened, such as "mark"."""
+        with (self.folder / EVENTS_FILE).open(encoding="utf-8", newline="") as lines:
+            times_s = [float(row["time_s"]) for row in csv.DictReader(lines) if row["event"] == event]
+        return [time_s - (self.manifest.cue_s or 0) for time_s in times_s]
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(versions_of(self.root, self.manifest.take_id))
+
+    @cached_property
+    def labels(self) -> Labels | None:
+        return read_labels(self.root, self.manifest.take_id)
+
+    @property
+    def calibration(self) -> dict[str, "Camera"]:
+        """By view, for the pictures as they are given here: cropped. The endoscope's pose means nothing."""
+        from calibration.formats import ANIPOSE_FILE, read_cameras
+
+        if self.manifest.calibration_id is None:
+            return {}
+        folder = self.root / "calibration" / self.manifest.calibration_id
+        paths = [path for path in (folder / ANIPOSE_FILE, folder / ENDOSCOPE / ANIPOSE_FILE) if path.exists()]
+        if not paths:
+            raise InputError(f"{folder} is missing, and {self.name} names it. Restore it from a backup.")
+        return {
+            camera.name: camera.cropped(view.mask.kept(*camera.size))
+            for path in paths
+            for camera in read_cameras(path)
+            if (view := self.views.get(camera.name))
+        }
+
+    def frame_count(self, fps: float = DEFAULT_FPS) -> int:
+        if not 0 < fps <= MAX_FPS:
+            raise InputError(f"{fps} is no frame rate. Give one above 0 and up to {MAX_FPS}.")
+        return max(0, math.ceil(self.duration_s * fps - 1e-6))
+
+    def timeline(self, fps: float = DEFAULT_FPS) -> Floats:
+        """The instants of the aligned export: frame n is n / fps after the cue."""
+        return np.arange(self.frame_count(fps)) / fps
+
+    def at(self, time_s: float, views: Sequence[str] | None = None, size: tuple[int, int] | None = None) -> Instant:
+        """Every view, or the named ones, at one instant. `size` is width and height."""
+        if not 0 <= time_s <= self.duration_s:
+            raise InputError(f"{self.name} lasts from 0 to {self.duration_s:.2f} s, so it has no instant {time_s}.")
+        return next(self.read(np.array([time_s]), views, size))
+
+    def instants(
+        self,
+        fps: float = DEFAULT_FPS,
+        start_s: float = 0.0,
+        end_s: float = math.inf,
+        views: Sequence[str] | None = None,
+        size: tuple[int, int] | None = None,
+    ) -> Iterator[Instant]:
+        times_s = self.timeline(fps)
+        return self.read(times_s[(times_s >= start_s) & (times_s < end_s)], views, size)
+
+    def windows(
+        self,
+        frames: int = 16,
+        stride: int | None = None,
+        fps: float = DEFAULT_FPS,
+        views: Sequence[str] | None = None,
+        size: tuple[int, int] | None = None,
+    ) -> Iterator[Window]:
+        """A window of `frames` instants every `stride` instants; by default, end to end."""
+        recent: deque[Instant] = deque(maxlen=frames)
+        for count, instant in enumerate(self.instants(fps, views=views, size=size), start=1):
+            recent.append(instant)
+            if count >= frames and (count - frames) % (stride or frames) == 0:
+                yield Window(list(recent))
+
+    def read(
+        self, times_s: Floats, views: Sequence[str] | None = None, size: tuple[int, int] | None = None
+    ) -> Iterator[Instant]:
+        """Any instants, in any order. The next few are decoded while the caller works."""
+        from rig.dataset.decoding import rgb_frames, threads
+
+        chosen = [self.view(name) for name in views or self.views]
+        names, found = [view.name for view in chosen], [view.nearest(times_s) for view in chosen]
+        batch = max(1, _BATCH_PIXELS // max((view.size[0] * view.size[1] for view in chosen), default=1))
+
+        def begin(first: int) -> list[Future[list[Pixels]]]:
+            return [
+                threads().submit(rgb_frames, view, frames[first : first + batch], size)
+                for view, (frames, _) in zip(chosen, found, strict=True)
+            ]
+
+        coming = begin(0)
+        for first in range(0, len(times_s), batch):
+            images = [job.result() for job in coming]
+            coming = begin(first + batch) if first + batch < len(times_s) else []
+            for place, time_s in enumerate(times_s[first : first + batch].tolist(), start=first):
+                frames = (_frame(own[place - first], time_s, place, *at) for own, at in zip(images, found, strict=True))
+                instant = Instant(time_s, dict(zip(names, frames, strict=True)), None, [])
+                if labels := self.labels:
+                    instant = replace(instant, gesture=labels.gesture_at(time_s), errors=labels.errors_at(time_s))
+                yield instant
+
+
+def _frame(image: Pixels, time_s: float, place: int, numbers: Ints, residuals_s: Floats) -> Frame:
+    number, residual_s = int(numbers[place]), float(residuals_s[place])
+    return Frame(image, None if number == NO_FRAME else number, time_s + residual_s, residual_s)

@@ -1,0 +1,151 @@
+"""One view of a take: when each of its frames was exposed, and which of them shows a given instant."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from rig.arrays import Floats, Ints
+from rig.errors import InputError
+from rig.study.manifest import ENDOSCOPE, Manifest, Stream
+from rig.study.masks import Mask, Masks
+
+NO_FRAME = -1
+# Across a longer gap, the nearest frame would pass for an instant that it does not show.
+_FARTHEST_PERIODS = 2.5
+_USUAL_FPS = 25
+
+
+@dataclass(frozen=True)
+class Segment:
+    """One file of a view. A recording that was reopened has several."""
+
+    video: Path
+    stream: Stream
+    # When its first frame is taken to be, if nothing was measured.
+    assumed_start_s: float
+
+    @property
+    def table(self) -> Path:
+        return self.video.with_name(str(self.stream.frames_file))
+
+    @property
+    def pts_s(self) -> Floats:
+        return _read_times(self.table, self.stream.sha256, self.stream.frames, self.assumed_start_s)[0]
+
+    @property
+    def clock_s(self) -> Floats:
+        return _read_times(self.table, self.stream.sha256, self.stream.frames, self.assumed_start_s)[1]
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    segments: tuple[Segment, ...]
+    cue_s: float
+    mask: Mask
+
+    @property
+    def stored_size(self) -> tuple[int, int]:
+        stream = self.segments[0].stream
+        return stream.width or 0, stream.height or 0
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height after the crop."""
+        return self.mask.kept(*self.stored_size)[2:]
+
+    @property
+    def fps(self) -> float:
+        return fps_of(self.segments[0].stream)
+
+    @property
+    def times_s(self) -> Floats:
+        """The middle of each frame's exposure, in seconds from the cue. Frames count on through all segments."""
+        return np.concatenate([segment.clock_s for segment in self.segments]) - self.cue_s
+
+    def nearest(self, instants_s: Floats) -> tuple[Ints, Floats]:
+        """The frame for each instant and its residual: its time less the instant. In a gap, -1 and NaN."""
+        clocks_s, wanted_s = [segment.clock_s for segment in self.segments], instants_s + self.cue_s
+        times_s = clocks_s[0] if len(clocks_s) == 1 else np.concatenate(clocks_s)
+        after = np.minimum(np.searchsorted(times_s, wanted_s), len(times_s) - 1)
+        before = np.maximum(after - 1, 0)
+        frames = np.where(wanted_s - times_s[before] <= times_s[after] - wanted_s, before, after)
+        residuals_s = times_s[frames] - wanted_s
+        is_near = np.abs(residuals_s) <= _FARTHEST_PERIODS / min(self.fps, _USUAL_FPS)
+        return np.where(is_near, frames, NO_FRAME), np.where(is_near, residuals_s, np.nan)
+
+    def locate(self, frame: int) -> tuple[Segment, int]:
+        """The file that holds a frame, and its number there."""
+        for segment in self.segments[:-1]:
+            if frame < (count := segment.stream.frames or 0):
+                return segment, frame
+            frame -= count
+        return self.segments[-1], frame
+
+
+def fps_of(stream: Stream) -> float:
+    return float(Fraction(stream.rate or "0")) or _USUAL_FPS
+
+
+def views_of(
+    folder: Path, take: Manifest, masks: Masks, sync_within_frames: float
+) -> tuple[dict[str, View], dict[str, str]]:
+    """The views that can be used, and why each other stream cannot."""
+    views: dict[str, View] = {}
+    left_out = dict(_unusable(take, sync_within_frames))
+    for stream in take.streams:
+        name = _view_name(take, stream)
+        if stream.name in left_out:
+            continue
+        segment = Segment(folder / str(stream.file), stream, take.cue_s or 0.0)
+        if stream.continues and name in views:
+            views[name] = replace(views[name], segments=(*views[name].segments, segment))
+        else:  # A clip that was fetched again replaces the one that was damaged in transfer.
+            views[name] = View(name, (segment,), take.cue_s or 0.0, masks.of(name))
+    return views, left_out
+
+
+def _view_name(take: Manifest, stream: Stream) -> str:
+    if stream.role == "endoscope":
+        return ENDOSCOPE
+    return next(one.name for one in take.streams if stream.name in (one.name, f"{one.name}b"))
+
+
+def _unusable(take: Manifest, sync_within_frames: float) -> Iterator[tuple[str, str]]:
+    saved = [stream for stream in take.streams if stream.state == "saved"]
+    lone = next((one for one in saved if one.role == "endoscope"), saved[0] if saved else None)
+    for stream in take.streams:
+        bound_frames = (stream.sync.error_bound_s or 0) * fps_of(stream)
+        if stream.state != "saved":
+            yield stream.name, "it has no video"
+        elif take.cue_s is None:
+            yield stream.name, "the take never began"
+        elif stream.sync.verdict == "fail":
+            yield stream.name, "its sync failed"
+        elif bound_frames > sync_within_frames:
+            yield stream.name, f"its sync is only good to {bound_frames:.1f} frames"
+        elif stream.sync.verdict == "unchecked" and stream is not lone and not stream.continues:
+            yield stream.name, "the take has no sync, so only one view is kept"
+
+
+@lru_cache(maxsize=64)
+def _read_times(table: Path, _sha256: str | None, frames: int | None, assumed_start_s: float) -> tuple[Floats, Floats]:
+    """Timestamps, and times on the take clock. Without sync, those are only as good as the first frame's arrival."""
+    try:
+        with table.open(encoding="utf-8") as lines:
+            header, cells = (lines.readline().strip().split(",") for _ in range(2))
+        first = dict(zip(header, cells, strict=True))
+        names = ("pts_s", "time_s") if first["time_s"] else ("pts_s", "pts_s")
+        columns = [header.index(name) for name in names]
+        pts_s, times_s = np.ascontiguousarray(np.loadtxt(table, delimiter=",", skiprows=1, usecols=columns, ndmin=2).T)
+        if len(pts_s) != frames:
+            raise ValueError(f"it has {len(pts_s)} rows for {frames} frames")
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"{table} cannot be used ({error}). Run `rig verify`, and restore it.") from error
+    if not first["time_s"]:
+        times_s = pts_s - pts_s[0] + float(first.get("arrival_s") or assumed_start_s)
+    return pts_s, times_s

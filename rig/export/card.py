@@ -1,0 +1,65 @@
+"""What an export says about itself. It never names those who are left out."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+
+from rig.dataset import Study, Take
+from rig.dataset.study import OWN_USE
+from rig.dataset.summary import take_row
+from rig.export.jobs import Job, document
+from rig.study.derived import ExportContents
+from rig.study.home import EXPORT_FILE
+from rig.tables import as_text_cell, format_rows, format_table
+
+
+def describing_documents(study: Study, kind: str, takes: Sequence[Take], about: str) -> Iterator[Job]:
+    people = {take.participant: study.people[take.participant] for take in takes}
+    contents = ExportContents(
+        kind=kind,
+        study=study.identity,
+        purpose=study.purpose,
+        simulated=any(take.manifest.simulated for take in takes),
+        people=people,
+        takes=[str(take.manifest.folder) for take in takes],
+    )
+    covariates = [one.id for one in study.protocol.covariates if one.choices]
+    rows = (
+        [name, person.group, *(as_text_cell(person.covariates.get(one, "")) for one in covariates)]
+        for name, person in people.items()
+    )
+    yield document(EXPORT_FILE, contents.to_json())
+    yield document("participants.csv", format_table(["participant", "group", *covariates], rows))
+    yield document("takes.csv", format_rows([take_row(take) for take in takes]))
+    yield document("README.md", _card(study, contents, takes, about))
+
+
+def _card(study: Study, contents: ExportContents, takes: Sequence[Take], about: str) -> str:
+    scopes = {scope.id: scope.label for scope in study.protocol.consent.scopes} | {OWN_USE: "The study team's own use"}
+    groups = Counter(person.group for person in contents.people.values())
+    bounds_s = [
+        segment.stream.sync.error_bound_s or 0
+        for take in takes
+        for view in take.views.values()
+        for segment in view.segments
+    ]
+    calibrations = sorted({take.manifest.calibration_id or "none" for take in takes})
+    facts = {
+        "Purpose": f"{scopes[study.purpose]}. Everyone here has consented to that. Ask before any other use.",
+        "Participants": ", ".join(f"{count} {group}" for group, count in sorted(groups.items())) or "none",
+        "Takes": f"{len(takes)}, lasting {sum(take.duration_s for take in takes) / 60:.1f} minutes; "
+        f"{sum(take.is_labelled for take in takes)} labelled",
+        "Sync": f"measured in every take, to within {max(bounds_s) * 1e3:.1f} ms" if any(bounds_s) else "not measured",
+        "Calibration": f"{', '.join(calibrations)}. Anipose's format, in millimetres, for the pictures as they are here",
+        "Made with": f"multicam-rig {version('multicam-rig')}",
+    }
+    return "\n".join(
+        [
+            f"# {study.protocol.title}\n",
+            *(["**Simulated footage. Nobody was recorded.**\n"] if contents.simulated else []),
+            *(f"- **{name}:** {text}" for name, text in facts.items()),
+            "\nThis is personal data under pseudonyms, and not anonymous. Delete it when the study team asks you to.",
+            f"\n## Files\n\n{about.strip()}\n",
+            "`participants.csv` and `takes.csv` list who and what is here. Check all with `sha256sum -c SHA256SUMS`.\n",
+        ]
+    )

@@ -1,0 +1,102 @@
+"""What every export does around its own jobs: consent, the register, the data card and the checksums."""
+
+import errno
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import platformdirs
+
+from rig.dataset import Study, Take, View
+from rig.errors import InputError, RefusedError
+from rig.export.card import describing_documents
+from rig.export.folder import OnProgress, Outcome, open_folder
+from rig.export.jobs import Job
+from rig.study.base import now_utc
+from rig.study.derived import EXPORTS_FILE, ExportRecord, derived_lock
+from rig.study.disk import Disk
+from rig.study.protocol import choose
+
+
+@dataclass(frozen=True)
+class Order:
+    """What to export, where to, and whom to tell."""
+
+    study: Study
+    takes: Sequence[Take]
+    out: Path
+    operator: str
+    views: Sequence[str] = ()
+    is_bag: bool = False
+    scheduler: str | None = None
+    tell: Callable[[str], None] = field(default=lambda _: None)
+    on_progress: OnProgress = field(default=lambda _: None)
+
+    def views_of(self, take: Take) -> list[View]:
+        return [
+            view for view in take.views.values() if not self.views or view.name.lower() in map(str.lower, self.views)
+        ]
+
+    def filmed_takes(self, fps: float) -> list[Take]:
+        """Those with something to show. Says what is left out."""
+        for name in self.views:
+            choose("view", name, list({view: None for take in self.takes for view in take.views}))
+        takes = []
+        for take in self.takes:
+            if self.views_of(take) and take.frame_count(fps):
+                takes.append(take)
+                for name, why in take.left_out.items():
+                    self.tell(f"Left out {name} of {take.name}: {why}.")
+            else:
+                self.tell(f"Left out {take.name}: {'; '.join(dict.fromkeys(take.left_out.values())) or 'it is empty'}.")
+        return takes
+
+
+def carry_out(order: Order, kind: str, takes: Sequence[Take], jobs: Iterable[Job], about: str) -> Outcome:
+    """`about` is the data card's account of the files."""
+    study, out = order.study, order.out.resolve()
+    if out.is_relative_to(study.root) or study.root.is_relative_to(out):
+        raise InputError(f"{order.out} overlaps the study. Choose a folder outside it.")
+    if study.left_out:
+        order.tell(
+            f"Left out, as their consent does not cover the purpose {study.purpose!r}: {', '.join(study.left_out)}."
+        )
+    # An earlier export is still updated, so that it loses whoever has withdrawn.
+    if not takes and not out.exists():
+        raise RefusedError("There is nothing to export. `rig ls` lists the takes; check the filters and the purpose.")
+    planned = [*jobs, *describing_documents(study, kind, takes, about)]
+    with open_folder(out, f"{kind} {study.identity}", order.is_bag) as folder:
+        _register(order, kind, sorted({take.participant for take in takes}))
+        outcome = folder.update(planned, order.scheduler, order.on_progress)
+    for name in outcome.kept:
+        order.tell(f"{name} has been edited, and was left as it is.")
+    return outcome
+
+
+def _register(order: Order, kind: str, participants: list[str]) -> None:
+    """Before the first file is written, so that an erasure knows of an export that was cut off too."""
+    root = order.study.root
+    record = ExportRecord(
+        destination=str(order.out.resolve()),
+        kind=kind,
+        purpose=order.study.purpose,
+        created_utc=now_utc(),
+        operator=order.operator,
+        participants=participants,
+        left_out=order.study.left_out,
+    )
+    try:
+        with derived_lock(root):
+            if any((root / "erasures" / f"{participant}.json").exists() for participant in participants):
+                raise RefusedError("A participant was erased just now. Run the export again.")
+            _append(root / EXPORTS_FILE, record)
+    except OSError as error:
+        if error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM):
+            raise
+        _append(register := platformdirs.user_state_path("multicam-rig") / EXPORTS_FILE, record)
+        order.tell(f"{root} is read-only, so this export is registered in {register}. Send that line to its keeper.")
+
+
+def _append(register: Path, record: ExportRecord) -> None:
+    earlier = register.read_bytes().splitlines() if register.exists() else []
+    Disk().write(register, b"\n".join([*earlier, record.model_dump_json().encode(), b""]))

@@ -1,0 +1,154 @@
+"""The hand-over: takes in their own folders, as they were recorded, less what must stay in the lab."""
+
+import csv
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
+from pathlib import Path
+
+from calibration.formats import ANIPOSE_FILE
+from rig.dataset import Study, Take
+from rig.dataset.labels import labels_file, versions_of
+from rig.dataset.view import Segment
+from rig.errors import MediaError, RigError
+from rig.export.folder import Outcome
+from rig.export.jobs import Job, Paths, document, recipe_of
+from rig.export.render import BLACK, Quality, Shot, check_source, even_size
+from rig.export.run import Order, carry_out
+from rig.export.scrubbing import shareable_protocol, without_consent_record, without_details
+from rig.export.splits import SPLITS_FOLDER, stored_splits
+from rig.media.clip import Clip
+from rig.media.remux import copy_video_only
+from rig.media.writer import VideoWriter, delivery_encoding
+from rig.study.disk import checksum_lines, sha256_of
+from rig.study.home import PROTOCOL_FILE
+from rig.study.manifest import CHECKSUMS_FILE, ENDOSCOPE, EVENTS_FILE, FLASHES_FILE, MANIFEST_FILE, Manifest, Stream
+from rig.study.masks import MASKS_FILE, Mask, Masks
+from rig.study.protocol import AUDIO_SCOPE
+from rig.study.store import read_checksums
+from rig.tables import format_table
+
+_MILLISECOND = Fraction(1, 1000)
+_ABOUT = """
+Each `sub-*/ses-*/task-*` folder is one take: its views as they were recorded, and in `*_frames.csv` the time of every
+frame. A view with a mask was encoded again. With multicam-rig installed, every command for researchers takes this
+folder as `--study`, and `rig.dataset.open_study` reads it.
+"""
+
+
+@dataclass(frozen=True)
+class Extras:
+    # Only where the participant has consented to that.
+    audio: bool = False
+    # Dates, serial numbers, operators' names and notes.
+    details: bool = False
+
+
+def export_sessions(order: Order, extras: Extras, quality: Quality) -> Outcome:
+    study, takes, jobs = order.study, [], []
+    for take in order.takes:
+        streams = [one for one in take.manifest.streams if _is_handed_over(take, one)]
+        for stream in take.manifest.streams:
+            if stream not in streams:
+                order.tell(f"Left out {stream.name} of {take.name}: {take.left_out[stream.name]}.")
+        if streams:
+            takes.append(take)
+            jobs.append(_take_job(study, take, streams, extras, quality))
+    return carry_out(order, "sessions", takes, [*jobs, *_beside_takes(study, takes)], _ABOUT)
+
+
+def _is_handed_over(take: Take, stream: Stream) -> bool:
+    """A take without sync claims no alignment here, so all its views go."""
+    return stream.name not in take.left_out or (stream.state == "saved" and stream.sync.verdict == "unchecked")
+
+
+def _beside_takes(study: Study, takes: list[Take]) -> Iterator[Job]:
+    people = {take.participant for take in takes}
+    names = [
+        labels_file(take.manifest.take_id, one)
+        for take in takes
+        for one in versions_of(study.root, take.manifest.take_id)
+    ]
+    for calibration in sorted({take.manifest.calibration_id for take in takes if take.manifest.calibration_id}):
+        own = (f"calibration/{calibration}/{name}" for name in (ANIPOSE_FILE, f"{ENDOSCOPE}/{ANIPOSE_FILE}"))
+        names += [name for name in own if (study.root / name).exists()]
+    yield from (document(name, (study.root / name).read_bytes()) for name in names)
+    yield document(PROTOCOL_FILE, shareable_protocol(study.protocol))
+    yield document(MASKS_FILE, study.masks.to_json())
+    for name, split in stored_splits(study.root).items():
+        parts = {one: part for one, part in split.parts.items() if one in people}
+        yield document(f"{SPLITS_FOLDER}/{name}.json", split.changed(parts=parts).to_json())
+
+
+def _take_job(study: Study, take: Take, streams: list[Stream], extras: Extras, quality: Quality) -> Job:
+    scopes = study.people[take.participant].scopes
+    extras = replace(extras, audio=extras.audio and AUDIO_SCOPE in scopes)
+    manifest = without_consent_record(take.manifest.changed(streams=streams, keep_audio=extras.audio), scopes)
+    names = {_video_name(stream, study.masks) for stream in streams} | {str(one.frames_file) for one in streams}
+    names |= {MANIFEST_FILE, FLASHES_FILE, EVENTS_FILE, CHECKSUMS_FILE}
+    masked = sum(
+        (one.frames or 0) * (one.width or 0) * (one.height or 0)
+        for one in streams
+        if not study.masks.of(one.name).is_empty
+    )
+    return Job(
+        names=tuple(f"{manifest.folder}/{name}" for name in sorted(names)),
+        recipe=recipe_of(manifest, study.masks, extras, quality),
+        write=partial(_write_take, take.folder, manifest, study.masks, extras, quality),
+        weight=masked + sum(stream.size_bytes or 0 for stream in streams),
+    )
+
+
+def _video_name(stream: Stream, masks: Masks) -> str:
+    return str(stream.file) if masks.of(stream.name).is_empty else str(Path(str(stream.file)).with_suffix(".mkv"))
+
+
+def _write_take(
+    source: Path, take: Manifest, masks: Masks, extras: Extras, quality: Quality, paths: Paths, threads: int
+) -> None:
+    targets, sums = {Path(name).name: path for name, path in paths.items()}, read_checksums(source / CHECKSUMS_FILE)
+    for name in (FLASHES_FILE, EVENTS_FILE, *(str(stream.frames_file) for stream in take.streams)):
+        if not (source / name).is_file() or sha256_of(source / name) != sums.get(name):
+            raise RigError(f"{source / name} is missing, or changed since it was saved. Restore it from a backup.")
+        shutil.copyfile(source / name, targets[name])
+    if not extras.details:
+        with (source / EVENTS_FILE).open(encoding="utf-8", newline="") as lines:
+            rows = [[row["time_s"], row["event"], ""] for row in csv.DictReader(lines)]
+        targets[EVENTS_FILE].write_bytes(format_table(["time_s", "event", "note"], rows))
+    for stream in take.streams:
+        name, video = _video_name(stream, masks), source / str(stream.file)
+        check_source(Segment(video, stream, 0))
+        is_cameras_own = stream.card is not None and stream.card.received_sha256 == stream.sha256
+        if not (mask := masks.of(stream.name)).is_empty:
+            _encode_masked(Clip.open(video), mask, quality, targets[name], threads)
+            stream = stream.changed(
+                codec="h264", audio=False, width=(stream.width or 0) // 2 * 2, height=(stream.height or 0) // 2 * 2
+            )
+        elif stream.audio or is_cameras_own:  # A camera's file has its date and serial in its tags.
+            copy_video_only(video, targets[name], video.suffix, keep_audio=extras.audio)
+            stream = stream.changed(audio=stream.audio and extras.audio)
+        else:
+            shutil.copyfile(video, targets[name])
+        take = take.with_stream(
+            stream.changed(file=name, sha256=sha256_of(targets[name]), size_bytes=targets[name].stat().st_size)
+        )
+    targets[MANIFEST_FILE].write_bytes((take if extras.details else without_details(take)).to_json())
+    known = {str(stream.file): str(stream.sha256) for stream in take.streams}
+    hashes = {name: known.get(name) or sha256_of(path) for name, path in targets.items() if name != CHECKSUMS_FILE}
+    targets[CHECKSUMS_FILE].write_bytes(checksum_lines(hashes))
+
+
+def _encode_masked(clip: Clip, mask: Mask, quality: Quality, target: Path, threads: int) -> None:
+    """Size and timestamps stay, so that the frame table and the calibration still hold."""
+    size, pts_s, written, last_ms = even_size((clip.width, clip.height)), clip.pts_s, 0, -(2**62)
+    encoding = delivery_encoding(clip.picture(0).is_bt709, quality.crf, quality.speed, threads)
+    encoding = replace(encoding, container="matroska", container_options={}, time_base=_MILLISECOND)
+    with VideoWriter(target, *size, clip.rate or Fraction(25), encoding) as writer:
+        for number, picture in clip.pictures():
+            planes = [mask.blacked_out(*pair) for pair in zip(picture.limited_planes(), BLACK, strict=True)]
+            last_ms, written = max(round(pts_s[number] * 1000), last_ms + 1), written + 1
+            writer.write(Shot(planes).scaled(size).i420, last_ms / 1000)
+    if written != len(clip):
+        raise MediaError(f"{clip.path}: only {written} of {len(clip)} frames are readable. Run `rig verify`.")
