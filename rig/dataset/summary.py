@@ -53,7 +53,10 @@ def statistics(protocol: Protocol, takes: Sequence[Take]) -> dict[str, list[Row]
             by_person[take.participant, interval.label].append(interval)
     order = {label.id: place for place, label in enumerate(protocol.labels)}
     return {
-        "groups": [{"group": name, **_footage(own)} for name, own in [*sorted(groups.items()), ("all", takes)]],
+        "groups": [
+            {"group": name, "participants": len({take.participant for take in own}), **_footage(own)}
+            for name, own in [*sorted(groups.items()), ("all", takes)]
+        ],
         "participants": [{"participant": name, "group": own[0].group, **_footage(own)} for name, own in people.items()],
         "labels": [
             {"label": label, "group": group, **_time(by_group[label, group])}
@@ -71,7 +74,6 @@ def _footage(takes: Sequence[Take]) -> Row:
     seconds = sum(take.duration_s for take in takes)
     labelled_s = sum(take.duration_s for take in takes if take.labels)
     return {
-        "participants": len({take.participant for take in takes}),
         "takes": len(takes),
         "hours": round(seconds / 3600, 4),
         "frames": sum(take.frame_count(DEFAULT_FPS) for take in takes),

@@ -43,14 +43,14 @@ def _card(study: Study, contents: ExportContents, takes: Sequence[Take], about: 
         for view in take.views.values()
         for segment in view.segments
     ]
-    calibrations = sorted({take.manifest.calibration_id or "none" for take in takes})
+    calibrations = sorted({take.manifest.calibration_id for take in takes if take.manifest.calibration_id})
     facts = {
         "Purpose": f"{scopes[study.purpose]}. Everyone here has consented to that. Ask before any other use.",
         "Participants": ", ".join(f"{count} {group}" for group, count in sorted(groups.items())) or "none",
         "Takes": f"{len(takes)}, lasting {sum(take.duration_s for take in takes) / 60:.1f} minutes; "
         f"{sum(take.is_labelled for take in takes)} labelled",
-        "Sync": f"measured in every take, to within {max(bounds_s) * 1e3:.1f} ms" if any(bounds_s) else "not measured",
-        "Calibration": f"{', '.join(calibrations)}. Anipose's format, in millimetres, for the pictures as they are here",
+        "Sync": f"measured, to within {max(bounds_s) * 1e3:.1f} ms" if any(bounds_s) else "not measured",
+        "Calibration": f"{', '.join(calibrations)}, in Anipose's format and millimetres" if calibrations else "none",
         "Made with": f"multicam-rig {version('multicam-rig')}",
     }
     return "\n".join(

@@ -20,7 +20,7 @@ from rig.study.disk import Disk, checksum_lines, partial_of, sha256_of
 from rig.study.manifest import CHECKSUMS_FILE
 from rig.study.verify import is_litter
 
-WORK_FOLDER = ".export"
+_LOG_FILE, _LOCK_FILE = ".export.log", ".export.lock"
 _BAG_FILES = ("bagit.txt", "bag-info.txt", "manifest-sha256.txt", "tagmanifest-sha256.txt")
 # The share done, from 0 to 1.
 OnProgress = Callable[[float], None]
@@ -38,12 +38,12 @@ class Outcome:
 @contextmanager
 def open_folder(root: Path, owner: str, is_bag: bool) -> Iterator["ExportFolder"]:
     """`owner` names the study and the kind of export, so that no other export's files are taken for stale."""
-    work = root / WORK_FOLDER
-    if root.is_file() or (root.exists() and not work.exists() and not all(map(is_litter, root.iterdir()))):
+    is_ours = (root / _LOG_FILE).exists() or (root / _LOCK_FILE).exists()
+    if root.is_file() or (root.exists() and not is_ours and not all(map(is_litter, root.iterdir()))):
         raise RefusedError(f"{root} is not empty, and is no earlier export. Choose a new folder.")
     try:
-        work.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(work / "lock").acquire(timeout=0)
+        root.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(root / _LOCK_FILE).acquire(timeout=0)
     except Timeout as error:
         raise RefusedError(f"Another export is writing {root}. Wait for it.") from error
     except OSError as error:
@@ -55,7 +55,7 @@ def open_folder(root: Path, owner: str, is_bag: bool) -> Iterator["ExportFolder"
 class ExportFolder:
     def __init__(self, root: Path, owner: str, is_bag: bool) -> None:
         self._root, self._is_bag, self._owner = root, is_bag, owner
-        self._payload, self._log = root / "data" if is_bag else root, root / WORK_FOLDER / "log.jsonl"
+        self._payload, self._log = root / "data" if is_bag else root, root / _LOG_FILE
         self._version = version("multicam-rig")
         # By name: its hash and a stamp, or None for one that was only planned.
         self._files: dict[str, list[str] | None] = {}

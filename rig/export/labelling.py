@@ -15,6 +15,7 @@ from rig.study.protocol import AnnotationLabel, Protocol
 
 # Boundaries set by hand miss each other by a frame, and the end of the video by a little more.
 _FRAME_S, _OVERRUN_S = 0.0405, 1.0
+_SHORTEST_S = 0.0005
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,9 @@ def checked_intervals(protocol: Protocol, take: Take, sheets: Sequence[Sheet]) -
 def _intervals(vocabulary: list[AnnotationLabel], take: Take, entry: Entry) -> Iterator[Interval]:
     if not entry.text.strip():
         raise InputError(f"{entry.where}: the label is empty. Give it one, or delete the interval.")
-    if not 0 <= entry.start_s < entry.end_s:
+    if not 0 <= entry.start_s < entry.end_s - _SHORTEST_S:
         raise InputError(f"{entry.where}: it runs from {entry.start_s:g} to {entry.end_s:g} s. Check both times.")
-    if entry.end_s > take.duration_s + _OVERRUN_S or entry.start_s >= take.duration_s:
+    if entry.end_s > take.duration_s + _OVERRUN_S or entry.start_s >= take.duration_s - _SHORTEST_S:
         raise InputError(
             f"{entry.where}: it lasts until {entry.end_s:.2f} s, but {take.name} ends at {take.duration_s:.2f} s. "
             "Check the take, and give --unit if the times are not seconds from the cue."

@@ -7,7 +7,9 @@ import tomlkit
 from rig.study.manifest import ConsentBasis, Manifest, Stream
 from rig.study.protocol import Protocol
 
-_PATH_OR_SERIAL = re.compile(r"""(?:\w+://|(?<![\w/])(?:[A-Za-z]:)?[/\\])[^:'"\n]*[^\s:'".,]|\b[0-9A-Fa-f]{12,}\b""")
+_PATH_OR_SERIAL = re.compile(
+    r"""\w+://\S*[^\s:.,]|(?<![\w/])(?:[A-Za-z]:)?[/\\][^:'"\n]*[^\s:'".,]|\b[0-9A-Fa-f]{12,}\b"""
+)
 _WITHHELD = "withheld"
 
 

@@ -14,7 +14,7 @@ from rig.media.clip import Clip
 from rig.study.audit import AUDIT_FILE, first_broken_line, logged_takes
 from rig.study.base import Model, read_json
 from rig.study.calibrations import files_of
-from rig.study.derived import Labelling, Split
+from rig.study.derived import ExportContents, Labelling, Split
 from rig.study.disk import sha256_of
 from rig.study.home import EXPORT_FILE, PROTOCOL_FILE, STUDY_FILE
 from rig.study.journal import JOURNAL_FILE
@@ -86,6 +86,7 @@ def verify(path: Path) -> Report:
             if manifest and (manifest.status in ("recording", "uncollected") or not manifest.is_whole):
                 report.incomplete.append(str(folder))
         if is_export:
+            report.takes = len(read_json(ExportContents, path / EXPORT_FILE).takes)
             report.problems += _check_export(for_files, path, folders, is_hand_over)
     accepted = Counter((take.participant, take.task, take.run) for take in manifests if take.status == "accepted")
     report.problems += [
