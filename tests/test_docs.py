@@ -1,9 +1,11 @@
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ import pytest
 from rig.capture.states import diagram
 from rig.devices.config import RigConfig
 from rig.sim.faults import BOX_FAULTS, CAMERA_FAULTS, ENDOSCOPE_FAULTS
+from tests.support.footage import Shot, make_log, render
 
 ROOT = Path(__file__).parents[1]
 
@@ -27,16 +30,42 @@ def test_the_example_rig_file_is_valid():
     assert RigConfig.model_validate(tomllib.loads(block("hardware.md", "toml"))).endoscope.fps == 25
 
 
-def test_the_example_script_records_a_take(tmp_path):
+def run_script(page, folder):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     with subprocess.Popen(
-        ["sh", "-ec", block("commands.md", "sh")], cwd=tmp_path, env=environment, start_new_session=True
+        ["sh", "-ec", block(page, "sh")], cwd=folder, env=environment, start_new_session=True
     ) as script:
         try:
             assert script.wait() == 0
         finally:
-            os.killpg(script.pid, signal.SIGTERM)
+            with suppress(ProcessLookupError):
+                os.killpg(script.pid, signal.SIGTERM)
+
+
+def test_the_example_script_records_a_take(tmp_path):
+    run_script("commands.md", tmp_path)
     assert '"status": "accepted"' in next(tmp_path.rglob("manifest.json")).read_text()
+
+
+def test_the_researchers_guide_and_the_python_examples_run_on_the_stored_study(tmp_path, monkeypatch, capsys):
+    shutil.copytree(ROOT / "tests" / "fixtures" / "study-v1", tmp_path / "study")
+    run_script("researcher.md", tmp_path)
+    assert (tmp_path / "report" / "index.html").exists()
+    monkeypatch.chdir(tmp_path)
+    exec(block("python.md", "python"), {})
+    assert capsys.readouterr().out.endswith("(2, 16, 224, 224, 3) I1\n")
+    shutil.copytree(next(tmp_path.glob("study/calibration/*")), tmp_path / "calibration")
+    exec(block("calibration.md", "python"), names := {})
+    assert names["points_mm"][0] == pytest.approx([0, 0, 400], abs=0.01)
+
+
+def test_the_sync_example_runs(tmp_path, monkeypatch, capsys):
+    (tmp_path / "flashes.csv").write_bytes((log := make_log(0, gap_s=1)).to_csv())
+    for seed, name in enumerate(("C1", "C2")):
+        render(Shot(seed), log, tmp_path / name)[0].rename(tmp_path / f"{name}.MOV")
+    monkeypatch.chdir(tmp_path)
+    exec(block("sync.md", "python"), {})
+    assert capsys.readouterr().out.count("pass None") == 2
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from rig.capture.learnt import Learnt
 from rig.daemon.messages import Request
 from rig.devices.config import RigConfig
 from rig.errors import InputError
+from rig.export.preset import Preset
 from rig.study import derived, records
 from rig.study.audit import AuditEntry
 from rig.study.base import Model
@@ -27,6 +28,7 @@ SCHEMAS: dict[str, type[Model]] = {
     "split": derived.Split,
     "manifest": Manifest,
     "participant": records.Participant,
+    "preset": Preset,
     "protocol": Protocol,
     "request": Request,
     "rig": RigConfig,

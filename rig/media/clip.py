@@ -125,8 +125,9 @@ class Clip:
         step_back = 1
         while True:
             if keyframe > 0 or step_back > 1 or not is_rewound:
+                # Well before the start, except in an AVI, which refuses that.
                 target = self.keyframe_pts[keyframe] if keyframe > 0 else self.pts[0] - 1 / self.time_base
-                container.seek(int(target), stream=stream)
+                container.seek(int(max(target, 0) if container.format.name == "avi" else target), stream=stream)
             frames = self._numbered(container.decode(stream))
             first = next(frames, None)
             # Some containers seek by decode time, or only roughly, and land late.

@@ -25,6 +25,10 @@ def copy_video_only(source: Path, target: Path, suffix: str, keep_audio: bool = 
                     if packet.size and not packet.is_corrupt:
                         packet.stream = copies[packet.stream.index]
                         output.mux(packet)
+        except ValueError as error:
+            raise MediaError(
+                f"{source.name} cannot be copied as it is ({error}). Convert it to H.264 in MP4."
+            ) from error
         except OSError as error:
             raise MediaError(f"{target.name} cannot be written: {error.strerror}. Free space on the disk.") from error
 

@@ -1,21 +1,59 @@
-"""Five 60 s VGA clips of a board, against the known rig: python -m tests.benchmarks.calibration"""
+"""Rendered clips against the known rig, and the desk set beside aniposelib: python -m tests.benchmarks.calibration"""
 
+import argparse
 import resource
+import subprocess
 import tempfile
 from pathlib import Path
 
 from calibration.boards import DEFAULT_SPEC, Board
 from calibration.formats import read_cameras
+from tests.benchmarks.dataset import best_of
+from tests.support import scoring
 from tests.support.board_footage import BoardCamera, pose_errors, true_views
 from tests.support.running import rig_command
 
-if __name__ == "__main__":
+DESK = Path(__file__).parents[3] / "shared" / "data" / "calibration" / "caliscope-desk-4cam"
+# It has no option for an inverted print, so each frame is negated on the way in.
+PEER = """
+import sys
+from aniposelib.boards import CharucoBoard
+from aniposelib.cameras import CameraGroup
+
+class Inverted(CharucoBoard):
+    def detect_image(self, image, camera=None):
+        return super().detect_image(255 - image, camera)
+
+board = Inverted(4, 5, square_length=54, marker_length=40.5, marker_bits=4, dict_size=1000)
+CameraGroup.from_names(sys.argv[1:]).calibrate_videos([[path] for path in sys.argv[1:]], board, verbose=False)
+"""
+
+
+def rendered(scratch):
     views, board = true_views(), Board.parse(DEFAULT_SPEC)
-    with tempfile.TemporaryDirectory() as scratch:
-        clips = [
-            BoardCamera(view, board).film(Path(scratch, f"C{n}.mp4"), 60, 30, 0.013 * n) for n, view in enumerate(views)
-        ]
-        print(rig_command("calibrate", "solve", *clips, "--board", DEFAULT_SPEC, "--out", scratch).stdout)
-        position_mm, degrees = pose_errors(read_cameras(Path(scratch, "calibration.toml")), views)
+    clips = [BoardCamera(view, board).film(scratch / f"C{n}.mp4", 60, 30, 0.013 * n) for n, view in enumerate(views)]
+    print(rig_command("calibrate", "solve", *clips, "--board", DEFAULT_SPEC, "--out", scratch).stdout)
+    position_mm, degrees = pose_errors(read_cameras(scratch / "calibration.toml"), views)
     cpu_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     print(f"worst camera: {position_mm:.2f} mm and {degrees:.3f} degrees off; {cpu_s:.1f} s of CPU")
+
+
+def desk(scratch, peer_python):
+    clips = sorted(DESK.glob("cam_*.mp4"))
+    for way in ({"as_stills": True}, {"with_offsets": True}, {}):
+        print(f"desk set {way}: {scoring.desk_score_mm(DESK, **way):.2f} mm")
+    solve = ("calibrate", "solve", *clips, "--board", scoring.DESK_BOARD.spec, "--out", scratch)
+    ours_s = best_of(5, lambda: rig_command(*solve).check_returncode())
+    print(f"the whole process: {ours_s:.2f} s")
+    if peer_python:
+        peer_s = best_of(2, lambda: subprocess.run([peer_python, "-c", PEER, *clips], check=True, capture_output=True))
+        print(f"aniposelib: {peer_s:.1f} s, {peer_s / ours_s:.1f} times as long")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer-python")
+    with tempfile.TemporaryDirectory() as folder:
+        rendered(Path(folder))
+        if DESK.is_dir():
+            desk(Path(folder), parser.parse_args().peer_python)

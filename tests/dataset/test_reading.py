@@ -20,6 +20,7 @@ GOP_STRUCTURES = (
     Filming("C2", replace(B_FRAMES, time_base=Fraction(1, 1000)), ".mkv", dropped=(30, 31)),
     Filming("C3", Encoding(options={"preset": "ultrafast", "g": "999"}), ".mp4"),
     Filming("C5", B_FRAMES, ".avi", Fraction(25)),
+    Filming("C6", replace(MJPEG, time_base=None), ".avi", Fraction(25)),
 )
 TROUBLED = (
     Filming("C1", verdict="coarse"),
@@ -104,7 +105,7 @@ def test_filters_purposes_and_the_listing(root):
         "takes": 2,
         "hours": 0,
         "frames": 150,
-        "view_frames": 600,
+        "view_frames": 675,
         "share_labelled": 0.5,
     }
     assert {"label": "I4", "group": "expert", "count": 1, "seconds": 1.5} in figures["labels"]

@@ -14,7 +14,13 @@ function show(frame) {
 function goTo(frame) {
   video.pause();
   show(frame);
-  video.currentTime = (position.valueAsNumber + 0.5) / fps; // The middle of a frame is safe from rounding.
+  seek();
+}
+
+// One seek at a time: a browser may keep the old picture when one overtakes another.
+function seek() {
+  const middleS = (position.valueAsNumber + 0.5) / fps; // The middle of a frame is safe from rounding.
+  if (video.paused && !video.seeking && Math.abs(video.currentTime - middleS) > 0.001) video.currentTime = middleS;
 }
 
 function follow() {
@@ -32,6 +38,7 @@ play.onclick = video.onclick = toggle;
 position.oninput = () => step(0);
 video.onplay = () => { play.textContent = "Pause"; follow(); };
 video.onpause = () => { play.textContent = "Play"; };
+video.onseeked = seek;
 video.onended = () => show(position.max);
 document.onkeydown = (event) => {
   const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
