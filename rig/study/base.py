@@ -89,8 +89,10 @@ def describe(error: ValidationError) -> str:
     problem = first["msg"].removeprefix("Value error, ").replace("Input should", "this should")
     if first["type"] == "missing":
         problem = "this key is missing. Add it"
-    elif key == "schema_version":
+    elif key == "schema_version" and isinstance(first["input"], int):
         problem = "this format is newer than this program. Upgrade multicam-rig"
+    elif key == "schema_version":
+        problem = "write it as a number, without quotes"
     elif first["type"] == "literal_error" and isinstance(first["input"], str):
         valid = re.findall(r"'(.+?)'", first["ctx"]["expected"])
         problem = f"{first['input']!r} is unknown. {nearest(first['input'], valid)}"
