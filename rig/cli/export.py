@@ -171,7 +171,7 @@ def report(
     path: Annotated[
         Path | None, typer.Argument(metavar="[PATH]", help="A study, or a session's folder in one.")
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR")] = Path("report"),
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: report, outside the study.")] = None,
     video: Annotated[bool, typer.Option(help="Without the players and LED pictures, it takes seconds.")] = True,
     study: DataOption = None,
     purpose: PurposeOption = "study",
@@ -181,12 +181,16 @@ def report(
 ) -> None:
     """Write pages that show problems, progress, sync and every take, for any browser."""
     from rig.export.report import write_report
+    from rig.study.home import find_data
 
     participant, session = None, None
     if path and (folder := path.resolve()).match("sub-*/ses-*"):
         if not folder.is_dir() or not folder.name[4:].isdecimal():
             raise InputError(f"{path} is no session's folder. Check the path.")
         path, participant, session = folder.parents[1], [folder.parent.name], int(folder.name[4:])
+    if out is None:
+        root = find_data(path or study)
+        out = root.with_name(f"{root.name}-report") if Path.cwd().is_relative_to(root) else Path("report")
     chosen_ones = {"participant": participant, "session": session, "status": "all"}
     options: dict[str, Any] = {**chosen_ones, "scheduler": scheduler, "operator": operator, "as_json": as_json}
     _export(write_report, out, path or study, purpose, **options, has_video=video)

@@ -64,10 +64,9 @@ def ls(
 
     found = opened(study, purpose)
     rows = [take_row(take) for take in chosen(found, participant, group, task, run, status, labelled)]
-    if not as_csv and not as_json:  # The take's folder says these.
-        rows = [
-            {name: cell for name, cell in row.items() if name not in ("participant", "task", "run")} for row in rows
-        ]
+    if not as_csv and not as_json:  # The take's folder says most of these.
+        hidden = {"participant", "task", "run"} | (set() if any(row["moved"] for row in rows) else {"moved"})
+        rows = [{name: cell for name, cell in row.items() if name not in hidden} for row in rows]
     _print_rows([row for row in rows if sync in (None, row["sync"])], as_csv, as_json)
     if found.left_out:
         say(f"Left out for lack of consent: {', '.join(found.left_out)}.")
@@ -107,6 +106,7 @@ def import_labels(
     view: Annotated[
         str | None, typer.Option(help="Times are in this view's stored video, not the aligned one.")
     ] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Let ELAN projects win over later changes.")] = False,
     study: DataOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -121,7 +121,7 @@ def import_labels(
         raise RefusedError("No file holds a label. Save the projects in ELAN first.")
     rows: list[dict[str, object]] = [
         {"take": one.name, "version": labelling.version, "new": is_new, "intervals": len(labelling.intervals)}
-        for one, labelling, is_new in import_sheets(found, sheets)
+        for one, labelling, is_new in import_sheets(found, sheets, replace)
     ]
     _print_rows(rows, as_json=as_json)
 

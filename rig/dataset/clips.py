@@ -1,12 +1,15 @@
 """Labelled clips for training, in the shape that a PyTorch DataLoader takes."""
 
+import warnings
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from rig.dataset.study import Study
-from rig.dataset.take import Take
+from rig.dataset.take import Take, listed
+from rig.errors import InputError
 from rig.study.derived import IDLE, Interval
 
 
@@ -14,7 +17,8 @@ class ClipDataset:
     """One item per gesture, with `frames` instants spread evenly over it.
 
     An item has `video` (view, time, height, width, RGB; uint8), `label` (a place in `gestures`), `errors` (0 or 1 for
-    each of `errors`), `times_s`, `residuals_s` (view, time) and `take`. Takes that lack one of `views` are left out.
+    each of `errors`), `times_s`, `residuals_s` (view, time) and `take`. `views` are by default those that most takes
+    have. Takes that lack one are left out, with a warning.
     """
 
     def __init__(
@@ -29,12 +33,18 @@ class ClipDataset:
         labelled = [take for take in (study.takes() if takes is None else takes) if take.labels]
         self.gestures = study.protocol.label_ids("gesture") + [IDLE] * idle
         self.errors = study.protocol.label_ids("error")
-        self.views = list(views or dict.fromkeys(name for take in labelled for name in take.views))
+        usual = Counter(tuple(take.views) for take in labelled if take.views)
+        self.views = listed(views) or list(max(usual, key=usual.__getitem__, default=()))
+        whole = [take for take in labelled if take.views and take.views.keys() >= set(self.views)]
+        if not whole:
+            raise InputError(f"No labelled take has the views {self.views}. `rig ls --labelled` lists theirs.")
+        if lacking := len(labelled) - len(whole):
+            warnings.warn(f"Takes left out for lack of one of {self.views}: {lacking}.", stacklevel=2)
         self._frames, self._size = frames, size
         self._items: list[tuple[Take, Interval]] = [
             (take, interval)
-            for take in labelled
-            if take.labels and take.views.keys() >= set(self.views)
+            for take in whole
+            if take.labels
             for interval in take.labels.gestures
             if interval.label in self.gestures
         ]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from rig.dataset.take import Take
+from rig.dataset.take import Take, listed
 from rig.errors import InputError, RefusedError
 from rig.study.base import read_json
 from rig.study.consent import usable_scopes
@@ -34,6 +34,8 @@ class Study:
     # Records that could not be read, and so are missing from every answer.
     damage: list[str]
     purpose: str = OWN_USE
+    # The take ids of each participant who was erased.
+    erased: dict[str, list[str]] = field(default_factory=dict)
     # Those whose consent does not cover the purpose.
     left_out: list[str] = field(default_factory=list)
     masks: Masks = field(default_factory=Masks)
@@ -53,11 +55,12 @@ class Study:
         tasks = [one.id for one in self.protocol.tasks] + [take.task for take in self._takes]
         wanted: dict[str, set[str] | set[int]] = {
             "participant": {
-                choose("participant with takes", pseudonym_in(one), list(self.people)) for one in _listed(participant)
+                choose("participant with takes", pseudonym_in(one), [*self.people, *self.erased])
+                for one in listed(participant)
             },
-            "group": {choose("group", one, list(dict.fromkeys(groups))) for one in _listed(group)},
-            "task": {choose("task", one, list(dict.fromkeys(tasks))) for one in _listed(task)},
-            "status": {choose("status", one, STATUSES) for one in _listed(status)},
+            "group": {choose("group", one, list(dict.fromkeys(groups))) for one in listed(group)},
+            "task": {choose("task", one, list(dict.fromkeys(tasks))) for one in listed(task)},
+            "status": {choose("status", one, STATUSES) for one in listed(status)},
             "run": {run} if isinstance(run, int) else set(run or ()),
         }
         return [
@@ -80,11 +83,12 @@ class Study:
 def open_study(
     path: Path | str | None = None, purpose: str = OWN_USE, masks: bool = True, sync_within_frames: float = 2.0
 ) -> Study:
-    """`purpose` is "study", or a consent scope such as "training". A view whose sync is coarser is left out."""
+    """`purpose` is a consent scope such as "training", or "study", which in a hand-over is what that was made for."""
     root = find_data(None if path is None else Path(path))
     found, manifests = _read_study(root) if (root / STUDY_FILE).exists() else _read_hand_over(root)
     scopes = [one for one in found.protocol.consent.scope_ids if one != RECORD_SCOPE]
     purpose, stored_masks = choose("purpose", purpose, [OWN_USE, *scopes]), read_masks(root) if masks else Masks()
+    purpose = found.purpose if purpose == OWN_USE else purpose
     allowed = {name for name, one in found.people.items() if {RECORD_SCOPE, purpose} <= {OWN_USE, *one.scopes}}
     takes = [
         Take(root, manifest, found.people[manifest.participant].group, stored_masks, sync_within_frames)
@@ -115,7 +119,9 @@ def _read_study(root: Path) -> tuple[Study, list[Manifest]]:
         if contents.takes_of(one.id)
     }
     identity = hashlib.sha256(f"{contents.info.name}/{contents.info.created_utc}".encode()).hexdigest()[:8]
-    return Study(root, identity, contents.protocol, people, contents.damage), list(contents.takes.values())
+    erased = {name: erasure.take_ids for name, erasure in contents.erasures.items()}
+    study = Study(root, identity, contents.protocol, people, contents.damage, erased=erased)
+    return study, list(contents.takes.values())
 
 
 def _read_hand_over(root: Path) -> tuple[Study, list[Manifest]]:
@@ -125,8 +131,5 @@ def _read_hand_over(root: Path) -> tuple[Study, list[Manifest]]:
             manifests.append(read_json(Manifest, root / folder / MANIFEST_FILE))
         except InputError as error:
             damage.append(str(error))
-    return Study(root, contents.study, read_protocol(root / PROTOCOL_FILE), contents.people, damage), manifests
-
-
-def _listed(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
+    protocol = read_protocol(root / PROTOCOL_FILE)
+    return Study(root, contents.study, protocol, contents.people, damage, contents.purpose), manifests

@@ -28,6 +28,7 @@ def take_row(take: Take) -> Row:
         "sync": max((stream.sync.verdict for stream in manifest.streams), key=_VERDICTS.index, default=None),
         "labelled": take.is_labelled,
         "calibration": manifest.calibration_id,
+        "moved": " ".join(take.moved),
     }
 
 

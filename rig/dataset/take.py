@@ -1,9 +1,10 @@
 """One take on one timeline: seconds from the cue to the stop, the same in every view."""
 
 import csv
+import io
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +15,7 @@ import numpy as np
 
 from rig.arrays import Floats, Ints, Pixels
 from rig.dataset.labels import Labels, read_labels, versions_of
-from rig.dataset.view import NO_FRAME, View, views_of
+from rig.dataset.view import NO_FRAME, View, unchanged_text, views_of
 from rig.errors import InputError
 from rig.study.manifest import ENDOSCOPE, EVENTS_FILE, Manifest
 from rig.study.masks import Masks
@@ -59,6 +60,10 @@ class Window:
         return {name: np.stack([one.views[name].image for one in self.instants]) for name in self.instants[0].views}
 
 
+def listed(names: str | Iterable[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
 class Take:
     def __init__(self, root: Path, manifest: Manifest, group: str, masks: Masks, sync_within_frames: float) -> None:
         self.root, self.manifest, self.group = root, manifest, group
@@ -95,16 +100,15 @@ class Take:
     def duration_s(self) -> float:
         """A take that was interrupted lasts until its closing burst or, without one, its last frame."""
         cue_s, stop_s = self.manifest.cue_s, self.manifest.stop_s
-        if cue_s is None or stop_s is not None:
-            return (stop_s or 0) - (cue_s or 0)
+        if cue_s is None or stop_s is not None or self.status == "recording":
+            return max(0.0, (stop_s or 0) - (cue_s or 0))
         filmed_s = max((float(view.times_s[-1]) for view in self.views.values()), default=0.0)
         return max(0.0, min([filmed_s, *self.events("recovered"), *self.events("closing_burst")]))
 
     def events(self, event: str) -> list[float]:
         """When an event of `events.csv` happened, such as "mark"."""
-        with (self.folder / EVENTS_FILE).open(encoding="utf-8", newline="") as lines:
-            times_s = [float(row["time_s"]) for row in csv.DictReader(lines) if row["event"] == event]
-        return [time_s - (self.manifest.cue_s or 0) for time_s in times_s]
+        rows = csv.DictReader(io.StringIO(unchanged_text(self.folder / EVENTS_FILE), newline=""))
+        return [float(row["time_s"]) - (self.manifest.cue_s or 0) for row in rows if row["event"] == event]
 
     @property
     def is_labelled(self) -> bool:
@@ -113,6 +117,12 @@ class Take:
     @cached_property
     def labels(self) -> Labels | None:
         return read_labels(self.root, self.manifest.take_id)
+
+    @property
+    def moved(self) -> list[str]:
+        """The views that have turned or zoomed since the calibration, which therefore leaves them out."""
+        movements = {name: view.segments[0].stream.movement for name, view in self.views.items()}
+        return [name for name, one in movements.items() if one and (one.has_turned or one.has_zoomed)]
 
     @property
     def calibration(self) -> dict[str, "Camera"]:
@@ -129,7 +139,7 @@ class Take:
             camera.name: camera.cropped(view.mask.kept(*camera.size))
             for path in paths
             for camera in read_cameras(path)
-            if (view := self.views.get(camera.name))
+            if (view := self.views.get(camera.name)) and camera.name not in self.moved
         }
 
     def frame_count(self, fps: float = DEFAULT_FPS) -> int:
@@ -179,7 +189,7 @@ class Take:
         """Any instants, in any order. The next few are decoded while the caller works."""
         from rig.dataset.decoding import rgb_frames, threads
 
-        chosen = [self.view(name) for name in views or self.views]
+        chosen = [self.view(name) for name in listed(views) or self.views]
         names, found = [view.name for view in chosen], [view.nearest(times_s) for view in chosen]
         batch = max(1, _BATCH_PIXELS // max((view.size[0] * view.size[1] for view in chosen), default=1))
 

@@ -1,5 +1,6 @@
 """One view of a take: when each of its frames was exposed, and which of them shows a given instant."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -10,8 +11,9 @@ import numpy as np
 
 from rig.arrays import Floats, Ints
 from rig.errors import InputError
-from rig.study.manifest import ENDOSCOPE, Manifest, Stream
+from rig.study.manifest import CHECKSUMS_FILE, ENDOSCOPE, Manifest, Stream
 from rig.study.masks import Mask, Masks
+from rig.study.store import read_checksums
 
 NO_FRAME = -1
 # Across a longer gap, the nearest frame would pass for an instant that it does not show.
@@ -98,7 +100,7 @@ def views_of(
     views: dict[str, View] = {}
     left_out = dict(_unusable(take, sync_within_frames))
     for stream in take.streams:
-        name = _view_name(take, stream)
+        name = view_name(take, stream)
         if stream.name in left_out:
             continue
         segment = Segment(folder / str(stream.file), stream, take.cue_s or 0.0)
@@ -109,7 +111,7 @@ def views_of(
     return views, left_out
 
 
-def _view_name(take: Manifest, stream: Stream) -> str:
+def view_name(take: Manifest, stream: Stream) -> str:
     if stream.role == "endoscope":
         return ENDOSCOPE
     return next(one.name for one in take.streams if stream.name in (one.name, f"{one.name}b"))
@@ -132,16 +134,24 @@ def _unusable(take: Manifest, sync_within_frames: float) -> Iterator[tuple[str, 
             yield stream.name, "the take has no sync, so only one view is kept"
 
 
+def unchanged_text(path: Path) -> str:
+    """One of a take's tables. Times that were changed would misalign it without a sign."""
+    data = path.read_bytes() if path.exists() else b""
+    if hashlib.sha256(data).hexdigest() != read_checksums(path.with_name(CHECKSUMS_FILE)).get(path.name):
+        raise InputError(f"{path} is missing, or changed since it was saved. Restore it from a backup.")
+    return data.decode()
+
+
 @lru_cache(maxsize=64)
 def _read_times(table: Path, _sha256: str | None, frames: int | None, assumed_start_s: float) -> tuple[Floats, Floats]:
     """Timestamps, and times on the take clock. Without sync, those are only as good as the first frame's arrival."""
     try:
-        with table.open(encoding="utf-8") as lines:
-            header, cells = (lines.readline().strip().split(",") for _ in range(2))
+        lines = unchanged_text(table).splitlines()
+        header, cells = (line.split(",") for line in lines[:2])
         first = dict(zip(header, cells, strict=True))
         names = ("pts_s", "time_s") if first["time_s"] else ("pts_s", "pts_s")
         columns = [header.index(name) for name in names]
-        pts_s, times_s = np.ascontiguousarray(np.loadtxt(table, delimiter=",", skiprows=1, usecols=columns, ndmin=2).T)
+        pts_s, times_s = np.ascontiguousarray(np.loadtxt(lines, delimiter=",", skiprows=1, usecols=columns, ndmin=2).T)
         if len(pts_s) != frames:
             raise ValueError(f"it has {len(pts_s)} rows for {frames} frames")
     except (OSError, ValueError, KeyError) as error:

@@ -60,6 +60,6 @@ def _card(study: Study, contents: ExportContents, takes: Sequence[Take], about: 
             *(f"- **{name}:** {text}" for name, text in facts.items()),
             "\nThis is personal data under pseudonyms, and not anonymous. Delete it when the study team asks you to.",
             f"\n## Files\n\n{about.strip()}\n",
-            "`participants.csv` and `takes.csv` list who and what is here. Check all with `sha256sum -c SHA256SUMS`.\n",
+            "`participants.csv` and `takes.csv` list what is here. On arrival, run `sha256sum -c SHA256SUMS`.\n",
         ]
     )

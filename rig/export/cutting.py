@@ -54,7 +54,7 @@ def pieces_of(take: Take, views: list[View], preset: Preset) -> Iterator[Piece]:
             shows_burst = any(first / fps - _BURST_S < burst_s < stop / fps for burst_s in bursts_s)
             if take.labels and not shows_burst and is_filmed[first:stop].mean() >= 0.5:
                 name = f"clips/{take.participant}/{take.manifest.file_name(view.name, f'clip-{number:04}.mp4')}"
-                errors = take.labels.errors_during(first / fps, stop / fps)
+                errors = take.labels.errors_during(first / fps, (stop - 1) / fps + 2 * ROUNDING_S)
                 cut = Cut(name, first, stop, preset.clip_frames or stop - first)
                 yield Piece(take, view, number, fps, cut, gesture, errors, part)
 

@@ -18,6 +18,7 @@ from rig.study.derived import IDLE, Interval
 from rig.study.protocol import Protocol
 
 _TAKE_PROPERTY = "multicam-rig take"
+_BASE_PROPERTY = "multicam-rig labels"
 _ERROR_TIERS = 3
 _MAX_BYTES = 16 * 2**20
 _ABOUT = """
@@ -49,6 +50,7 @@ def _write_project(take: Take, protocol: Protocol, videos: list[str], paths: Pat
     project.header |= {"MEDIA_FILE": "", "TIME_UNITS": "milliseconds"}
     project.remove_tier("default")
     project.add_property(_TAKE_PROPERTY, take.manifest.take_id)
+    project.add_property(_BASE_PROPERTY, str(take.labels.version if take.labels else 0))
     project.add_language("und", "http://cdb.iso.org/lg/CDB-00130975-001", "undetermined (und)")
     for video in videos:
         name = PurePosixPath(video).name
@@ -93,8 +95,10 @@ def read_project(path: Path) -> Sheet:
             for tier in tiers
             for start_ms, end_ms, text, *_ in project.get_annotation_data_for_tier(tier)
         ]
+        properties = dict(project.properties)
+        base = int(properties[_BASE_PROPERTY]) if _BASE_PROPERTY in properties else None
     except Exception as error:  # pympi raises no narrower kind.
         raise InputError(f"{path} is no usable ELAN file. Open it in ELAN, and save it again.") from error
     if not tiers:
         raise InputError(f"{path} has no tier whose name begins with gesture or error. Rename the tiers.")
-    return Sheet(path, dict(project.properties).get(_TAKE_PROPERTY) or path.name, entries, is_whole=True)
+    return Sheet(path, properties.get(_TAKE_PROPERTY) or path.name, entries, ("gesture", "error"), base)

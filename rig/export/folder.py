@@ -4,6 +4,7 @@ A log in the folder says which files are ours and what they were made from. Only
 """
 
 import json
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
 from contextlib import contextmanager, suppress
@@ -16,9 +17,10 @@ from filelock import FileLock, Timeout
 
 from rig.errors import InputError, RefusedError, RigError
 from rig.export.jobs import Job, executor_for, recipe_of, run_job
+from rig.study.derived import labels_folder
 from rig.study.disk import Disk, checksum_lines, partial_of, sha256_of
 from rig.study.manifest import CHECKSUMS_FILE
-from rig.study.verify import is_litter
+from rig.study.verify import GROWING, is_litter
 
 _LOG_FILE, _LOCK_FILE = ".export.log", ".export.lock"
 _BAG_FILES = ("bagit.txt", "bag-info.txt", "manifest-sha256.txt", "tagmanifest-sha256.txt")
@@ -36,7 +38,7 @@ class Outcome:
 
 
 @contextmanager
-def open_folder(root: Path, owner: str, is_bag: bool) -> Iterator["ExportFolder"]:
+def open_folder(root: Path, owner: str, purpose: str, is_bag: bool) -> Iterator["ExportFolder"]:
     """`owner` names the study and the kind of export, so that no other export's files are taken for stale."""
     is_ours = (root / _LOG_FILE).exists() or (root / _LOCK_FILE).exists()
     if root.is_file() or (root.exists() and not is_ours and not all(map(is_litter, root.iterdir()))):
@@ -49,12 +51,12 @@ def open_folder(root: Path, owner: str, is_bag: bool) -> Iterator["ExportFolder"
     except OSError as error:
         raise InputError(f"{root} cannot be written: {error.strerror}. Choose another folder.") from error
     with lock:
-        yield ExportFolder(root, recipe_of(owner, is_bag), is_bag)
+        yield ExportFolder(root, recipe_of(owner, is_bag), purpose, is_bag)
 
 
 class ExportFolder:
-    def __init__(self, root: Path, owner: str, is_bag: bool) -> None:
-        self._root, self._is_bag, self._owner = root, is_bag, owner
+    def __init__(self, root: Path, owner: str, purpose: str, is_bag: bool) -> None:
+        self._root, self._is_bag, self._owner, self._purpose = root, is_bag, owner, purpose
         self._payload, self._log = root / "data" if is_bag else root, root / _LOG_FILE
         self._version = version("multicam-rig")
         # By name: its hash and a stamp, or None for one that was only planned.
@@ -62,12 +64,23 @@ class ExportFolder:
         for entry in self._entries():
             if entry["owner"] != owner:
                 raise RefusedError(f"{root} holds another kind of export, or another study's. Choose a new folder.")
+            if (made_for := entry["purpose"]) != purpose:
+                raise RefusedError(f"{root} was made with --purpose {made_for}. Give that, or choose a new folder.")
             self._files |= {name: known for name, known in entry["files"].items() if self._is_inside(name)}
+
+    def forget(self, take_ids: set[str]) -> None:
+        """Erasure reaches the labels that people have made here, too."""
+        for take_id in take_ids:
+            shutil.rmtree(self._payload / labels_folder(take_id), ignore_errors=True)
+        for project in (one for kind in ("*/*.eaf*", "*/*.bak") if take_ids for one in self._payload.glob(kind)):
+            data = project.read_bytes()
+            if any(take_id.encode() in data for take_id in take_ids):
+                project.unlink()
 
     def update(self, jobs: Sequence[Job], scheduler: str | None, on_progress: OnProgress) -> Outcome:
         outcome, wanted = Outcome(), {name for job in jobs for name in job.names}
-        # People work in these, so once changed they are theirs.
-        outcome.kept = [name for name in self._files if name.endswith(".eaf") and self._was_edited(name)]
+        recipes = {name: job.recipe for job in jobs for name in job.names}
+        outcome.kept = [name for name in sorted({*self._files, *wanted}) if self._was_edited(name, recipes.get(name))]
         stale = self._files.keys() - wanted - set(outcome.kept)
         due = [job for job in jobs if not self._is_current(job) and not set(job.names) & set(outcome.kept)]
         planned = [name for job in due for name in job.names]
@@ -78,10 +91,10 @@ class ExportFolder:
                 path.unlink(missing_ok=True)
         for name in stale:
             self._remove(name)
-        self._files |= dict.fromkeys(planned)
+        self._files |= {name: (known := self._files.get(name)) and [known[0], ""] for name in planned}
         Disk().write(self._log, self._line(self._files))
         self._run(due, scheduler, on_progress)
-        self._seal(wanted - set(outcome.kept))
+        self._seal(wanted - set(outcome.kept), outcome.kept)
         return outcome
 
     def _entries(self) -> Iterator[dict[str, Any]]:
@@ -93,7 +106,7 @@ class ExportFolder:
         return not Path(name).anchor and ".." not in Path(name).parts
 
     def _line(self, files: object) -> bytes:
-        return json.dumps({"owner": self._owner, "files": files}).encode() + b"\n"
+        return json.dumps({"owner": self._owner, "purpose": self._purpose, "files": files}).encode() + b"\n"
 
     def _stamp(self, job: Job, name: str) -> str | None:
         with suppress(FileNotFoundError):
@@ -104,9 +117,11 @@ class ExportFolder:
     def _is_current(self, job: Job) -> bool:
         return all((known := self._files.get(name)) and known[1] == self._stamp(job, name) for name in job.names)
 
-    def _was_edited(self, name: str) -> bool:
-        known, path = self._files[name], self._payload / name
-        return known is not None and path.exists() and sha256_of(path) != known[0]
+    def _was_edited(self, name: str, recipe: str | None) -> bool:
+        """People work in these kinds of file, so once changed they are theirs. A document's recipe is its hash."""
+        known, path = self._files.get(name), self._payload / name
+        is_workplace = name.endswith(".eaf") or name.startswith((*GROWING, "labels/"))
+        return is_workplace and path.exists() and sha256_of(path) not in (known and known[0], recipe)
 
     def _remove(self, name: str) -> None:
         path = self._payload / name
@@ -143,8 +158,8 @@ class ExportFolder:
         with self._log.open("ab") as log:
             log.write(self._line(files))
 
-    def _seal(self, names: set[str]) -> None:
-        edited = {name: sha256_of(self._payload / name) for name in self._files.keys() - names}
+    def _seal(self, names: set[str], kept: list[str]) -> None:
+        edited = {name: sha256_of(self._payload / name) for name in kept}
         hashes = {name: known[0] for name in names if (known := self._files[name])} | edited
         Disk().write(self._payload / CHECKSUMS_FILE, checksum_lines(hashes))
         if not self._is_bag:

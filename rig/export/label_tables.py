@@ -1,6 +1,8 @@
 """Tables of labelled intervals, as people save them."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -15,12 +17,16 @@ from rig.tables import Row, find_table
 
 Unit = Literal["seconds", "ms", "frames"]
 
-_START = re.compile(r"(\w+_)?(start|begin|onset|from|first)(?!ed)\w*")
-_END = re.compile(r"(\w+_)?(end|stop|offset|until|last|to(?![a-z]))\w*")
-_DURATION = re.compile(r"(duration|length)\w*")
+_TIME = r"(\w+_)?({})(?:time|frame|sec|ms|stamp)*s?(?:_\w+)?"
+_START = re.compile(_TIME.format("start|starting|begin|beginning|onset|from|first"))
+_END = re.compile(_TIME.format("end|ending|stop|offset|until|last|to"))
+_DURATION = re.compile(r"()(duration|length)\w*")
+_TIMES = (_START, _END, _DURATION)
 _LABEL = re.compile(
-    r"(label|gesture|error|action|annotation|class|phase|behaviou?r|activity|code)s?(_?(id|name|\d))?|id"
+    r"(label|action|annotation|class|phase|behaviou?r|activity|code)s?(_?(id|name|type|\d))?|id"
+    r"|(?!\w*(comment|note|remark|description|count|severity))(\w+_)?(?P<tier>gesture|error)\w*"
 )
+_OTHER_UNIT = re.compile(r"\w*_(min|mins|minutes|h|hours|us|ns|cs|samples)(_\w+)?")
 _TAKE = re.compile(r"(take|file|video|recording)(_?(id|name))?")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d{1,2}(?:[.,]\d+)?)(?:[:;](\d{2,3}))?( AM)?", re.IGNORECASE)
 _NO_LABEL = {"", "-", "none", "n/a", "na"}
@@ -37,28 +43,54 @@ class Reading:
     take: str | None = None
 
 
-def read_label_table(path: Path, study: Study, reading: Reading) -> list[Sheet]:
-    rows = find_table(path, lambda names: _columns(names) is not None, "label, start and end")
+def read_label_table(path: Path, study: Study, reading: Reading, tell: Callable[[str], None]) -> list[Sheet]:
+    def is_header(names: list[str]) -> bool:
+        if (columns := _columns(names)) is None:
+            return False
+        _refuse_ambiguous(path, names, *columns)
+        return True
+
+    rows = find_table(path, is_header, "label, start and end")
     if not rows:
         raise InputError(f"{path} has no intervals below its header. Check that it is the right file.")
     names, by_take = list(rows[0].cells), dict[str, list[Row]]()
+    start, end, labels = _columns(names) or ("", "", [])
     take_column = next((name for name in names if _TAKE.fullmatch(name)), "")
+    if unused := [name for name in names if name not in ("", "tier", "id", start, end, take_column, *labels)]:
+        tell(f"{path}: read {', '.join([*labels, start, end])}; ignored {', '.join(unused)}.")
     named = path.name
     for row in rows:
         named = row.cells.get(take_column) or named  # Spreadsheets name a take in the first of its rows only.
         by_take.setdefault(named, []).append(row)
-    if reading.take and len(by_take) > 1:
-        raise InputError(f"{path} names {len(by_take)} takes in its column {take_column}. Leave out --take.")
+    if reading.take and (len(by_take) > 1 or (take_column and _is_another(study, named, reading.take))):
+        raise InputError(f"{path} names other takes in its column {take_column}. Leave out --take.")
     takes = {reading.take or name: own for name, own in by_take.items()}
-    return [Sheet(path, take, _entries(own, study, take, reading)) for take, own in takes.items()]
+    tiers = tuple(found["tier"] for name in labels if (found := _LABEL.fullmatch(name)) and found["tier"] == "error")
+    return [Sheet(path, take, _entries(own, study, take, reading), tiers) for take, own in takes.items()]
+
+
+def _is_another(study: Study, named: str, take: str) -> bool:
+    """The column may also hold what is no take's name, such as a video's."""
+    with suppress(InputError):
+        return study.take(named) is not study.take(take)
+    return False
 
 
 def _columns(names: list[str]) -> tuple[str, str, list[str]] | None:
-    """Start, end or duration, and labels. Of several ways to give a time, the first is used."""
-    start, end, duration = (next(filter(kind.fullmatch, names), None) for kind in (_START, _END, _DURATION))
-    labels = list(filter(_LABEL.fullmatch, names))
+    """Start, end or duration, and labels. Of several ways to write one time, the first is used."""
+    start, end, duration = (next(filter(kind.fullmatch, names), None) for kind in _TIMES)
+    labels = [name for name in names if _LABEL.fullmatch(name) and not any(kind.fullmatch(name) for kind in _TIMES)]
     labels = [name for name in labels if name != "id"] or labels  # Beside a label, an id numbers the rows.
     return (start, stop, labels) if start and (stop := end or duration) and labels else None
+
+
+def _refuse_ambiguous(path: Path, names: list[str], start: str, end: str, labels: list[str]) -> None:
+    if twice := [name for name in (start, end, *labels) if names.count(name) > 1]:
+        raise InputError(f"{path} has two columns named {twice[0]}. Rename one, as in error and error 2.")
+    for kind, what in ((_START, "start"), (_END, "end")):
+        meanings = {found.groups(): name for name in names if (found := kind.fullmatch(name))}
+        if len(meanings) > 1:
+            raise InputError(f"{path}: the {what} could be {' or '.join(meanings.values())}. Rename the other column.")
 
 
 def _entries(rows: list[Row], study: Study, take: str, reading: Reading) -> list[Entry]:
@@ -97,6 +129,8 @@ def _number(row: Row, column: str, unit: Unit, fps: float) -> float:
     if unit != "seconds" or ":" not in (text := row.cells[column]):
         if unit != "seconds" and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", row.cells[column]):
             raise row.error(f"{column} is {row.cells[column]!r}. Write it without a thousands separator.")
+        if _OTHER_UNIT.fullmatch(column):
+            raise row.error(f"{column} is not in seconds, milliseconds or frames. Convert it, and rename it.")
         return row.number(column)
     if not (clock := _CLOCK.fullmatch(text)):
         raise row.error(f"{column} is {text!r}. Write seconds, or a time such as 01:23.5.")

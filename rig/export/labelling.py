@@ -9,8 +9,7 @@ from rig.dataset import Study, Take
 from rig.dataset.labels import labels_file, read_labels, versions_of
 from rig.errors import InputError, RefusedError
 from rig.study.base import nearest
-from rig.study.derived import IDLE, MAX_INTERVALS, Interval, Labelling, derived_lock
-from rig.study.disk import Disk
+from rig.study.derived import IDLE, MAX_INTERVALS, Interval, Labelling, derived_lock, keep
 from rig.study.protocol import AnnotationLabel, Protocol
 
 # Boundaries set by hand miss each other by a frame, and the end of the video by a little more.
@@ -28,12 +27,13 @@ class Entry:
 
 @dataclass(frozen=True)
 class Sheet:
-    """One file's labels for one take. Unless it `is_whole`, a tier that it does not mention stays as it was."""
+    """One file's labels for one take. A tier that it does not mention, nor `replaces`, stays as it was."""
 
     path: Path
     take: str
     entries: list[Entry]
-    is_whole: bool = False
+    replaces: tuple[str, ...] = ()
+    elan_base: int | None = None
 
 
 def checked_intervals(protocol: Protocol, take: Take, sheets: Sequence[Sheet]) -> list[Interval]:
@@ -44,7 +44,7 @@ def checked_intervals(protocol: Protocol, take: Take, sheets: Sequence[Sheet]) -
         )
     vocabulary = [AnnotationLabel(id=IDLE, name=IDLE), *protocol.labels]
     found = {interval: entry for entry in entries for interval in _intervals(vocabulary, take, entry)}
-    tiers = {"gesture", "error"} if any(sheet.is_whole for sheet in sheets) else {one.tier for one in found}
+    tiers = {tier for sheet in sheets for tier in sheet.replaces} | {one.tier for one in found}
     kept = [one for one in take.labels.stored.intervals if one.tier not in tiers] if take.labels else []
     ordered = sorted([*found, *kept], key=lambda one: (one.start_s, one.end_s, one.label))
     gestures, reached_s = list[Interval](), 0.0
@@ -106,7 +106,9 @@ def _with_idle_joined(gestures: list[Interval]) -> list[Interval]:
     return joined
 
 
-def import_sheets(study: Study, sheets: Sequence[Sheet]) -> Iterator[tuple[Take, Labelling, bool]]:
+def import_sheets(
+    study: Study, sheets: Sequence[Sheet], replace: bool = False
+) -> Iterator[tuple[Take, Labelling, bool]]:
     """Each take with its labels, and whether they are new. Nothing is kept unless every sheet is sound."""
     by_take: dict[Take, list[Sheet]] = {}
     for sheet in sheets:
@@ -116,14 +118,35 @@ def import_sheets(study: Study, sheets: Sequence[Sheet]) -> Iterator[tuple[Take,
             raise InputError(f"{sheet.path}: {error} Name the take with --take, or in a column `take`.") from error
     checked = {take: checked_intervals(study.protocol, take, own) for take, own in by_take.items()}
     with derived_lock(study.root):
-        for take, intervals in checked.items():
-            take_id = take.manifest.take_id
-            if not take.folder.exists():
-                raise RefusedError(f"{take.name} was moved or erased just now. Import again.")
-            if (latest := read_labels(study.root, take_id)) and latest.stored.intervals == intervals:
-                yield take, latest.stored, False
-                continue
-            version = 1 + max(versions_of(study.root, take_id), default=0)
-            labelling = Labelling(take_id=take_id, version=version, intervals=intervals)
-            Disk().write(study.root / labels_file(take_id, version), labelling.to_json())
-            yield take, labelling, True
+        versions = {take: _next_version(take, by_take[take][0], own, replace) for take, own in checked.items()}
+        for take, (labelling, is_new) in versions.items():
+            if is_new:
+                keep(study.root, labels_file(labelling.take_id, labelling.version), labelling)
+            yield take, labelling, is_new
+
+
+def _next_version(take: Take, sheet: Sheet, intervals: list[Interval], replace: bool) -> tuple[Labelling, bool]:
+    take_id, base = take.manifest.take_id, sheet.elan_base
+    if not take.folder.exists():
+        raise RefusedError(f"{take.name} was moved or erased just now. Import again.")
+    stored = [one.stored for at in versions_of(take.root, take_id) if (one := read_labels(take.root, take_id, at))]
+    latest = stored[-1] if stored else None
+    if latest and _are_alike(latest.intervals, intervals):
+        return latest, False
+    if latest and base is not None and not replace and base not in (latest.version, latest.elan_base):
+        if any(one.version >= base and _are_alike(one.intervals, intervals) for one in stored):
+            return latest, False  # Nobody has worked in the project since.
+        raise RefusedError(
+            f"{sheet.path} lacks the changes of version {latest.version} of its take's labels, which came from "
+            "elsewhere. Import it with --replace to overrule them, or move it away and export the project again."
+        )
+    version = latest.version + 1 if latest else 1
+    return Labelling(take_id=take_id, version=version, intervals=intervals, elan_base=base), True
+
+
+def _are_alike(ours: list[Interval], theirs: list[Interval]) -> bool:
+    """ELAN keeps whole milliseconds."""
+    return len(ours) == len(theirs) and all(
+        one.label == other.label and max(abs(one.start_s - other.start_s), abs(one.end_s - other.end_s)) < 0.00051
+        for one, other in zip(ours, theirs, strict=True)
+    )

@@ -4,6 +4,7 @@ import cv2
 from pydantic import ValidationError
 
 from rig.dataset import Study
+from rig.dataset.view import view_name
 from rig.errors import InputError
 from rig.study.base import describe
 from rig.study.manifest import ENDOSCOPE
@@ -16,7 +17,9 @@ def change_mask(
 ) -> tuple[str, Mask]:
     """Covers are added to those that the view has, so that no slip uncovers anything."""
     takes = sorted(study.takes(status=None), key=lambda take: take.manifest.date)
-    sizes = {one.name: (one.width, one.height) for take in takes for one in take.manifest.streams if one.width}
+    streams = [(view_name(take.manifest, one), one) for take in takes for one in take.manifest.streams]
+    sizes = {name: (one.width, one.height) for name, one in streams if one.width}
+    view = next((name for name, one in streams if one.name.lower() == view.lower()), view)
     known = list(dict.fromkeys([*sizes, *study.masks.views, ENDOSCOPE]))
     name = view if size and not takes and view.lower() not in map(str.lower, known) else choose("view", view, known)
     old = Mask() if clear else study.masks.of(name)

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from rig.export.jobs import Job, Paths, document, recipe_of
 from rig.export.render import Quality, even_size
 from rig.export.run import Order, carry_out
 from rig.export.scrubbing import scrubbed
-from rig.study.manifest import FLASHES_FILE, UNDECIDED
+from rig.study.manifest import FLASHES_FILE, UNDECIDED, Stream
 from rig.study.masks import Masks
 from rig.sync.engine import sync_clips
 from rig.sync.flashes import FlashLog
@@ -124,12 +124,18 @@ def _picture_job(take: Take, masks: Masks) -> Iterator[Job]:
         log = FlashLog.read(take.folder / FLASHES_FILE)
     except InputError:
         return  # Nothing was flashed.
-    if videos := {take.folder / str(stream.file): stream.name for stream in saved}:
-        recipe = recipe_of([stream.sha256 for stream in saved], masks)
+    if videos := {take.folder / str(stream.file): stream for stream in saved}:
+        recipe = recipe_of([(stream.sha256, stream.sync) for stream in saved], masks)
         yield Job((f"{take.name}/sync.png",), recipe, partial(_draw, videos, log, masks), _PICTURE_WEIGHT * len(saved))
 
 
-def _draw(videos: dict[Path, str], log: FlashLog, masks: Masks, paths: Paths, _threads: int) -> None:
-    clips = sync_clips(list(videos), log).clips
+def _draw(videos: dict[Path, Stream], log: FlashLog, masks: Masks, paths: Paths, _threads: int) -> None:
+    """The bursts are found again, to be drawn. The verdict is the take's own, which had more to go on."""
+    clips = [
+        replace(clip, verdict=sync.verdict, reason=sync.reason, error_bound_s=None, rate=None)
+        if (sync := videos[clip.path].sync).verdict != "unchecked"
+        else clip
+        for clip in sync_clips(list(videos), log).clips
+    ]
     (path,) = paths.values()
-    path.write_bytes(draw_take(clips, lambda video, rgb: masks.of(videos[video]).blacked_out(rgb)))
+    path.write_bytes(draw_take(clips, lambda video, rgb: masks.of(videos[video].name).blacked_out(rgb)))

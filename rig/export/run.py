@@ -15,6 +15,7 @@ from rig.export.jobs import Job
 from rig.study.base import now_utc
 from rig.study.derived import EXPORTS_FILE, ExportRecord, derived_lock
 from rig.study.disk import Disk
+from rig.study.home import STUDY_FILE
 from rig.study.protocol import choose
 
 
@@ -65,17 +66,23 @@ def carry_out(order: Order, kind: str, takes: Sequence[Take], jobs: Iterable[Job
     if not takes and not out.exists():
         raise RefusedError("There is nothing to export. `rig ls` lists the takes; check the filters and the purpose.")
     planned = [*jobs, *describing_documents(study, kind, takes, about)]
-    with open_folder(out, f"{kind} {study.identity}", order.is_bag) as folder:
-        _register(order, kind, sorted({take.participant for take in takes}))
+    with open_folder(out, f"{kind} {study.identity}", study.purpose, order.is_bag) as folder:
+        _register(order, kind, takes)
+        folder.forget({take_id for take_ids in study.erased.values() for take_id in take_ids})
         outcome = folder.update(planned, order.scheduler, order.on_progress)
+    wanted = {name for job in planned for name in job.names}
     for name in outcome.kept:
-        order.tell(f"{name} has been edited, and was left as it is.")
+        advice = "The study's own is not copied over it" if name in wanted else "Its take is gone from this export"
+        order.tell(f"{name} has been edited, and was left as it is. {advice}.")
+    for take in (take for take in takes if take.moved):
+        order.tell(f"The calibration does not hold for {', '.join(take.moved)} of {take.name}, which had moved.")
     return outcome
 
 
-def _register(order: Order, kind: str, participants: list[str]) -> None:
+def _register(order: Order, kind: str, takes: Sequence[Take]) -> None:
     """Before the first file is written, so that an erasure knows of an export that was cut off too."""
-    root = order.study.root
+    root, participants = order.study.root, sorted({take.participant for take in takes})
+    own_register = platformdirs.user_state_path("multicam-rig") / EXPORTS_FILE
     record = ExportRecord(
         destination=str(order.out.resolve()),
         kind=kind,
@@ -83,8 +90,13 @@ def _register(order: Order, kind: str, participants: list[str]) -> None:
         created_utc=now_utc(),
         operator=order.operator,
         participants=participants,
+        take_ids=[take.manifest.take_id for take in takes],
         left_out=order.study.left_out,
     )
+    if not (root / STUDY_FILE).exists():  # A hand-over may be a bag, and may be passed on.
+        _append(own_register, record)
+        order.tell(f"This export is registered in {own_register}.")
+        return
     try:
         with derived_lock(root):
             if any((root / "erasures" / f"{participant}.json").exists() for participant in participants):
@@ -93,8 +105,10 @@ def _register(order: Order, kind: str, participants: list[str]) -> None:
     except OSError as error:
         if error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM):
             raise
-        _append(register := platformdirs.user_state_path("multicam-rig") / EXPORTS_FILE, record)
-        order.tell(f"{root} is read-only, so this export is registered in {register}. Send that line to its keeper.")
+        _append(own_register, record)
+        order.tell(
+            f"{root} is read-only, so this export is registered in {own_register}. Send that line to its keeper."
+        )
 
 
 def _append(register: Path, record: ExportRecord) -> None:

@@ -9,8 +9,7 @@ from pathlib import Path
 from rig.dataset import Study
 from rig.errors import InputError, RefusedError
 from rig.study.base import read_json
-from rig.study.derived import Split, derived_lock
-from rig.study.disk import Disk
+from rig.study.derived import Split, derived_lock, keep
 from rig.study.protocol import RECORD_SCOPE
 
 SPLITS_FOLDER = "splits"
@@ -38,7 +37,7 @@ def split_of(study: Study, name: str, shares: Mapping[str, float], seed: int | N
         return split
     try:
         with derived_lock(study.root):
-            Disk().write(path, (split := extended(stored(), groups)).to_json())
+            keep(study.root, f"{SPLITS_FOLDER}/{name}.json", split := extended(stored(), groups))
     except OSError as error:
         raise RefusedError(f"{path} cannot be saved: {error.strerror}. Run `rig split` on a writable study.") from error
     return split

@@ -8,13 +8,13 @@ from rig.study.disk import Disk
 
 
 def write_report(learnt: Learnt, rig_file: Path) -> Path:
-    """A lens's return is kept from an earlier test where this one had no power cycle."""
+    """What an earlier test learnt is kept for a camera that this one missed, or did not power-cycle."""
     try:
         earlier = read_learnt(rig_file)
     except InputError:
         earlier = Learnt()
     of_lens = {"return_degrees", "return_zoom_percent"}
-    cameras = {
+    cameras = earlier.cameras | {
         serial: facts.changed(**earlier.of(serial).model_dump(include=of_lens))
         if facts.return_degrees is None
         else facts

@@ -3,7 +3,7 @@
 These have a lock of their own, since a daemon holds the writer's for as long as it runs. Erasure takes both.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Literal
@@ -13,9 +13,11 @@ from pydantic import AwareDatetime, Field, ValidationError
 
 from rig.errors import InputError
 from rig.study.base import Inside, Key, Model, Pseudonym, Text, describe
+from rig.study.disk import Disk
 from rig.study.home import keep_private, work_folder
 
 EXPORTS_FILE = "exports.jsonl"
+LEDGER_FILE = "derived.txt"
 IDLE = "idle"
 MAX_INTERVALS = 20_000
 _LOCK_WAIT_S = 30
@@ -37,6 +39,8 @@ class Labelling(Model):
     take_id: Text
     version: int = Field(ge=1)
     intervals: list[Interval]
+    # If it came from an exported ELAN project, the version which that began with; 0 for none.
+    elan_base: int | None = None
 
 
 class Split(Model):
@@ -56,6 +60,8 @@ class ExportRecord(Model):
     created_utc: AwareDatetime
     operator: Text | None = None
     participants: list[Pseudonym]
+    # A take may be moved to someone else afterwards.
+    take_ids: list[Text] = []
     left_out: list[Pseudonym] = []
 
 
@@ -92,11 +98,25 @@ def derived_lock(root: Path) -> Iterator[None]:
         yield
 
 
-def exports_with(root: Path, participant: str) -> list[str]:
+def keep(root: Path, name: str, record: Model) -> None:
+    """Under the lock. The ledger tells a file that was lost from one that was never made."""
+    is_new = not (root / name).exists()
+    Disk().write(root / name, record.to_json())
+    if is_new:
+        with (root / LEDGER_FILE).open("a", encoding="utf-8", newline="\n") as ledger:
+            print(name, file=ledger)
+
+
+def kept_names(root: Path) -> set[str]:
+    return set((root / LEDGER_FILE).read_text(encoding="utf-8").split()) if (root / LEDGER_FILE).exists() else set()
+
+
+def exports_with(root: Path, participant: str, take_ids: Iterable[str]) -> list[str]:
     register = root / EXPORTS_FILE
     lines = register.read_bytes().splitlines() if register.exists() else []
     try:
         exports = [ExportRecord.model_validate_json(line) for line in lines if line.strip()]
     except ValidationError as error:
         raise InputError(f"{register}: {describe(error)} Mend that line, so that no export is missed.") from error
-    return list(dict.fromkeys(export.destination for export in exports if participant in export.participants))
+    theirs = {participant, *take_ids}
+    return list(dict.fromkeys(one.destination for one in exports if theirs & {*one.participants, *one.take_ids}))

@@ -32,7 +32,7 @@ def preview(store: Store, participant: Participant, operator: str) -> Erasure:
         size_bytes=sum(path.stat().st_size for path in files),
         clips_on_cards=[clip for clip, stream in clips if not (stream.card and stream.card.cleared)],
         clips=[clip for clip, _ in clips],
-        exports_to_recall=exports_with(store.root, participant.id),
+        exports_to_recall=exports_with(store.root, participant.id, [take.take_id for take in takes]),
     )
 
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import PositiveInt, model_validator
 
+from rig.errors import InputError
 from rig.study.base import Label, Model, read_json
-from rig.study.derived import derived_lock
-from rig.study.disk import Disk
+from rig.study.derived import derived_lock, keep, kept_names
 from rig.study.manifest import ENDOSCOPE
 
 if TYPE_CHECKING:
@@ -95,10 +95,14 @@ class Masks(Model):
 
 
 def read_masks(root: Path) -> Masks:
-    return read_json(Masks, root / MASKS_FILE) if (root / MASKS_FILE).exists() else Masks()
+    if (root / MASKS_FILE).exists():
+        return read_json(Masks, root / MASKS_FILE)
+    if MASKS_FILE in kept_names(root):
+        raise InputError(f"{root / MASKS_FILE} is missing. Restore it, or write {{}} into it and set the masks again.")
+    return Masks()
 
 
 def set_mask(root: Path, view: str, mask: Mask) -> None:
     with derived_lock(root):
         views = {name: one for name, one in (read_masks(root).views | {view: mask}).items() if not one.is_empty}
-        Disk().write(root / MASKS_FILE, Masks(views=views).to_json())
+        keep(root, MASKS_FILE, Masks(views=views))

@@ -14,7 +14,7 @@ from rig.media.clip import Clip
 from rig.study.audit import AUDIT_FILE, first_broken_line, logged_takes
 from rig.study.base import Model, read_json
 from rig.study.calibrations import files_of
-from rig.study.derived import ExportContents, Labelling, Split
+from rig.study.derived import ExportContents, Labelling, Split, kept_names
 from rig.study.disk import sha256_of
 from rig.study.home import EXPORT_FILE, PROTOCOL_FILE, STUDY_FILE
 from rig.study.journal import JOURNAL_FILE
@@ -34,9 +34,13 @@ from rig.study.store import read_checksums
 
 _LITTER = {".ds_store", "thumbs.db", "desktop.ini", ".directory"}
 _BETWEEN_TAKES = re.compile(
-    r"participant\.json|reasons\.jsonl|session\.json|(ses|task|incoming|unreadable)-.*|\..*\.part"
+    r"participant\.json|reasons\.jsonl|session\.json|(ses|task|incoming)-[^/]*/|unreadable-.*|\..*\.part"
 )
-_GROWING = (MASKS_FILE, "splits/")
+_IN_A_STUDY = re.compile(
+    r"(study|rates|masks|journal)\.json|(audit|exports)\.jsonl|(protocol|rig)\.toml|derived\.txt|\..*"
+    r"|(sub-P\d+|protocols|consent|cards|erasures|calibration|labels|splits|lost\+found)/"
+)
+GROWING = (MASKS_FILE, "splits/")
 _RECORDS: dict[str, type[Model]] = {
     STUDY_FILE: StudyInfo,
     "consent/P*.json": ConsentHistory,
@@ -97,6 +101,7 @@ def verify(path: Path) -> Report:
     if (path / STUDY_FILE).exists():
         report.problems += _check_study(path, manifests)
     if is_hand_over or not is_export:
+        report.problems += (f"{one}: missing." for one in sorted(_implied(path, manifests)) if not one.exists())
         report.problems += _strays(path)
     return report
 
@@ -105,12 +110,25 @@ def is_litter(path: Path) -> bool:
     return path.name.lower() in _LITTER or path.name.startswith("._")
 
 
+def _implied(root: Path, manifests: list[Manifest]) -> set[Path]:
+    """The records that must be there, given the takes that are."""
+    ids = {take.take_id for take in manifests}
+    names = {name for name in kept_names(root) if not name.startswith("labels/") or name.split("/")[1] in ids}
+    for take in manifests if (root / STUDY_FILE).exists() else ():
+        session = take.folder.parent
+        names |= {f"{session}/session.json", f"{session.parent}/participant.json", f"consent/{take.participant}.json"}
+        names.add(PROTOCOL_FILE)
+    return {root / name for name in names}
+
+
 def _strays(path: Path) -> Iterator[str]:
-    """Files between the takes, in participants' and sessions' folders."""
+    """Files between the takes: in a study's, participants' and sessions' folders."""
     own = [path] if re.fullmatch(r"sub-P\d+|ses-\d+", path.resolve().name) else []
-    for folder in filter(Path.is_dir, (*own, *path.glob("ses-*"), *path.glob("sub-*"), *path.glob("sub-*/ses-*"))):
+    inner = filter(Path.is_dir, (*own, *path.glob("ses-*"), *path.glob("sub-*"), *path.glob("sub-*/ses-*")))
+    expected = ({path: _IN_A_STUDY} if (path / STUDY_FILE).exists() else {}) | dict.fromkeys(inner, _BETWEEN_TAKES)
+    for folder, names in expected.items():
         for entry in sorted(folder.iterdir()):
-            if not _BETWEEN_TAKES.fullmatch(entry.name) and not is_litter(entry):
+            if not names.fullmatch(entry.name + "/" * entry.is_dir()) and not is_litter(entry):
                 yield f"{entry}: extra file."
 
 
@@ -129,7 +147,7 @@ def _check_export(pool: Executor, root: Path, takes: list[Path], is_hand_over: b
         listed = {
             name: digest
             for name, digest in listed.items()
-            if name.rpartition("/")[0] not in checked and not name.startswith(_GROWING)
+            if name.rpartition("/")[0] not in checked and not name.startswith(GROWING)
         }
     else:
         yield from (f"{root / name}: extra file." for name in sorted(present - listed.keys()))

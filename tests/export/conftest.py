@@ -18,6 +18,11 @@ def pristine(tmp_path_factory):
     return root
 
 
+@pytest.fixture(autouse=True)
+def own_state_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_state_path", lambda _: tmp_path / "state")
+
+
 @pytest.fixture
 def study(pristine, tmp_path):
     return shutil.copytree(pristine, tmp_path / "étude 1")

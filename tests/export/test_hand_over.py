@@ -95,7 +95,6 @@ def test_an_export_from_read_only_media_is_registered_with_the_user(study, tmp_p
         raise OSError(errno.EROFS, "Read-only file system")
 
     monkeypatch.setattr("rig.export.run.derived_lock", refuse)
-    monkeypatch.setattr("platformdirs.user_state_path", lambda _: tmp_path / "state")
     assert "is read-only" in rig("export", "sessions", "--study", study, "--out", tmp_path / "out").err
     assert json.loads((tmp_path / "state" / "exports.jsonl").read_text())["kind"] == "sessions"
 

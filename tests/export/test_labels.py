@@ -16,7 +16,7 @@ CLEAN = [("idle", 0, 0.4), ("I1", 0.4, 1.0), ("I4", 1.0, 2.0), ("idle", 2.0, 3.0
 def intervals_from(pristine, tmp_path, text, **reading):
     (path := tmp_path / "labels.csv").write_text(text, encoding="utf-8")
     study = open_study(pristine)
-    sheets = read_label_table(path, study, Reading(take=TAKE, **reading))
+    sheets = read_label_table(path, study, Reading(take=TAKE, **reading), print)
     return [(one.label, one.start_s, one.end_s) for one in checked_intervals(study.protocol, study.take(TAKE), sheets)]
 
 
@@ -31,6 +31,7 @@ def intervals_from(pristine, tmp_path, text, **reading):
         "start_frame,end_frame,gesture,error\n10,25,I1,\n25,50,I4,none\n30,40,,II2\n",
         "Start frame,End frame,label\n10,24,I1\n25,49,I4\n30,39,II2\n",
         "onset,duration,action\n0.4,0.6,I1\n1,1,I4\n2,1,idle\n1.2,0.4,II2\n",
+        "endoscope,gesture,error type,error comment,start,end\n1,I1,,,0.4,1\n1,I4,,,1,2\n1,,II2,bad,1.2,1.6\n",
         "from_ms,to_ms,class\n400,1000,I1\n1000,2000,I4\n1200,1600,II2\n",
     ],
 )
@@ -48,6 +49,10 @@ def test_tables_as_people_save_them_give_the_clean_result(pristine, tmp_path, te
         ("label,start,end\nI1,2,1\n", "Check both times"),
         ("label,start,end\n,1,2\n", "the label is empty"),
         ("label,start,end\nI1,soon,2\n", "start is 'soon'"),
+        ("label,error,error,start,end\nI1,II1,II2,0,1\n", "two columns named error"),
+        ("label,start (min),end (min)\nI1,0,0.02\n", "not in seconds"),
+        ("label,offset,start,end\nI1,2,0,1\n", "could be offset or end"),
+        (f"take,label,start,end\n{TAKE.replace('P001', 'P002')},I1,0,1\n", "names other takes"),
         ("what,when\nI1,1\n", "no header with the columns label, start and end"),
     ],
 )
