@@ -60,4 +60,4 @@ def advice(tracks: Sequence[Track], board: Board) -> Iterator[str]:
         if np.degrees(np.linalg.norm(np.nanstd(sight(track, board).poses[:, :3, 2], axis=0))) < _ENOUGH_TILT_DEGREES:
             yield f"Tilt the board more for {track.name}: about 30 degrees, to each side in turn."
     if few := [track.name for track in tracks if shared_views(track, track) < _VIEWS_FOR_A_FINE_FIT]:
-        yield f"A fit is possible now. More views of the board would make it finer for {', '.join(few)}."
+        yield f"{', '.join(few)}: enough for a fit. More views, at new places and angles, would make it finer."

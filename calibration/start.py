@@ -102,6 +102,8 @@ def chain(cameras: Sequence[Sighted], board: Board, steady: Sequence[int] = (0,)
         shared, known, new = max(
             (len(_shared(placed[known], one)[0]), -known, -new) for known in placed for new, one in waiting.items()
         )
+        if blind := [one.camera.name for one in cameras if not len(_shared(one, one)[0])]:
+            raise CalibrationError(f"{', '.join(blind)} saw no board. Hold it in view, facing the lens.")
         if shared < _FEWEST_SHARED:
             names = [", ".join(one.camera.name for one in group.values()) for group in (waiting, placed)]
             raise CalibrationError(

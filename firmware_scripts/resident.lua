@@ -12,6 +12,7 @@ local MOVIE_RECORDING, MOVIE_STOPPING = 4, 5
 local MODE_P = 2
 local HOLD_KEY_MS, START_WITHIN_MS, STOP_WITHIN_MS = 2000, 10000, 6000
 local ADOPTED_LIMIT_MS = 60 * 60 * 1000
+local FARTHEST_STOP_MS = 5000
 local NAMES_PER_REPLY = 100
 
 -- phase: idle, armed, starting, recording, stopping
@@ -161,7 +162,10 @@ function commands.start(token, tick, limit_ms)
 end
 
 function commands.stop(tick)
-    if take.phase ~= "idle" and not take.stop_at then take.stop_at = tonumber(tick) or get_tick_count() end
+    local now = get_tick_count()
+    local at = tonumber(tick) or now
+    if at - now > FARTHEST_STOP_MS then at = now end -- The host counts from before a restart.
+    if take.phase ~= "idle" and (not take.stop_at or at - take.stop_at < 0) then take.stop_at = at end
     return "ok"
 end
 
@@ -223,9 +227,12 @@ function commands.remove(clip)
         prepared = "-"
         sleep(500)
     end
-    local path = "A/DCIM/" .. clip
-    if os.remove(path) or not os.stat(path) then return "ok" end
-    return "error it cannot delete " .. clip
+    if os.remove("A/DCIM/" .. clip) then return "ok" end
+    -- It may be gone already. Only a whole listing shows that: a busy card fails every call.
+    for _, name in ipairs(list_clips() or { clip }) do
+        if name == clip then return "error it cannot delete " .. clip end
+    end
+    return "ok"
 end
 
 -- Blinks the focus lamp, so that a technician can tell which camera this is.

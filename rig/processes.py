@@ -1,10 +1,29 @@
-"""Pools of worker processes that never outlive their parent, or keep it waiting."""
+"""Child processes that outlive their terminal but not their parent, and never keep it waiting."""
 
 import multiprocessing
 import os
 import signal
+import sys
 import threading
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+# For Popen, so that neither Ctrl-C nor a closed terminal reaches the child. The flags are a new group and no window.
+DETACHED: dict[str, Any] = {"creationflags": 0x08000200} if sys.platform == "win32" else {"start_new_session": True}
+
+
+def when_parent_ends(action: Callable[[], object]) -> None:
+    """However the parent dies, its end of our standard input closes."""
+    # On Windows, loading a library hangs while a read of standard input itself is pending.
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def wait() -> None:
+        os.read(pipe, 1)
+        action()
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def end_with_parent() -> None:

@@ -237,8 +237,9 @@ static void read_line(void) {
     }
 }
 
+static bool was_down;
+
 static void watch_pedal(void) {
-    static bool was_down;
     static uint32_t steady_since_us;
     bool is_down = !(PIND & PEDAL);
     if (is_down == was_down) {
@@ -267,6 +268,7 @@ int main(void) {
 
     put_text("\n"); /* Ends whatever line a reset cut off. */
     send("! BOOT %u", PROTOCOL_VERSION);
+    was_down = !(PIND & PEDAL); /* A pedal that is down at power-up has not been pressed. */
     for (;;) {
         read_line();
         report_edges();

@@ -45,8 +45,8 @@ class DryRun:
             if phase == Phase.RECORDING:
                 asyncio.get_running_loop().call_later(seconds, take.stop_asked.set)
 
-        if false_start := await take.record(enter):
-            raise false_start
+        if failure := await take.record(enter):
+            raise failure
         self.phase = Phase.COLLECTING
         return await Collection(store, station, self.workers, take.manifest).run(OPERATOR)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import time
 
 import cv2
 import numpy as np
@@ -56,12 +57,14 @@ def disk_check(station: Station, store: Store) -> Check:
 
 
 async def quick_checks(station: Station, store: Store) -> list[Check]:
-    """What is checked before every take."""
+    """What is checked before every take. A camera that is found filming is stopped."""
     await station.wait_until_tried()
     await stop_cameras(station, [one for one in station.cameras if one.status and one.status.is_filming], False)
     *cameras, box = await asyncio.gather(*map(_check_camera, station.cameras), _check_box(station, store))
     checks = [check for group in (*cameras, box) for check in group]
     checks += _calibration_mismatches(station, store)
+    if store.protocol.recording.sync and time.get_clock_info("monotonic").resolution > 0.001:  # Windows before 3.13.
+        checks.append(_outcome(HOST, "clock", "This Python's clock is too coarse for sync. Use Python 3.13 or later."))
     if store.protocol.recording.endoscope == "required" and not station.endoscope:
         checks.append(
             _outcome(ENDOSCOPE, "signal", "The protocol needs an endoscope. Add [endoscope] to the rig file.")

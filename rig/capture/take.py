@@ -57,7 +57,7 @@ class Take:
         self._interruption: str | None = None
 
     async def record(self, enter: Callable[[Phase], None]) -> DeviceError | None:
-        """The error, if the take never got as far as its cue. Whatever happens, the devices are stopped."""
+        """The error that broke the take off, or kept it from starting. Whatever happens, the devices are stopped."""
         store, take = self._store, self.manifest
         store.commit(store.info.changed(simulated=take.simulated), take, act=act_on(take, "start-take", take.operator))
         self._station.forbid_resets(True)
@@ -219,6 +219,7 @@ class Take:
         while self._records_endoscope and (endoscope := self._station.endoscope):
             self.endoscope_status = await endoscope.attempt(Endoscope.status)
             while self.endoscope_status is None:
+                # The status fails, and so keeps the device marked as faulty until it is open again.
                 await endoscope.attempt(lambda one: (one.stop(patience_s=1), one.status()))
                 with suppress(DeviceError, OSError):
                     await self._open_segment()

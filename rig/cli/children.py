@@ -1,30 +1,19 @@
 """Starting the daemon and the simulator as processes of their own."""
 
-import os
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from rig.daemon.access import address_file
 from rig.errors import InputError, RigError
+from rig.processes import DETACHED
 
 _START_S = 60.0
 _STOP_S = 120.0
-
-
-def when_parent_ends(action: Callable[[], object]) -> None:
-    """However the parent dies, its end of our standard input closes."""
-
-    def wait() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        action()
-
-    threading.Thread(target=wait, daemon=True).start()
 
 
 def start_daemon(study: Path, rig_file: Path, with_parent: bool) -> subprocess.Popen[bytes]:
@@ -74,7 +63,7 @@ def _start(arguments: list[str], ready_file: Path, with_parent: bool) -> subproc
             stdin=subprocess.PIPE if with_parent else subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=messages,
-            start_new_session=True,  # Losing the terminal must not reach it.
+            **DETACHED,
         )
         give_up_s = time.monotonic() + _START_S
         while process.poll() is None and time.monotonic() < give_up_s:

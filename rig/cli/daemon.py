@@ -35,9 +35,9 @@ def daemon(
     with_parent: WithParentOption = False,
 ) -> None:
     """Run the daemon that owns the devices and the study. Ctrl-C ends it, and any take, cleanly."""
-    from rig.cli.children import when_parent_ends
     from rig.daemon.server import run_daemon
     from rig.devices.config import find_rig_file
+    from rig.processes import when_parent_ends
 
     if with_parent:
         when_parent_ends(lambda: os._exit(1))

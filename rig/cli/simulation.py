@@ -23,8 +23,8 @@ def sim(
     with_parent: WithParentOption = False,
 ) -> None:
     """Run simulated hardware until interrupted. DIR/rig.toml appears once it is ready."""
-    from rig.cli.children import when_parent_ends
     from rig.errors import InputError
+    from rig.processes import when_parent_ends
     from rig.sim.simulator import simulate
 
     if not cameras and not endoscope:

@@ -1,12 +1,15 @@
 """The unit of an export's work, and where it runs."""
 
 import hashlib
+import multiprocessing
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing.context import BaseContext
 from pathlib import Path
 
 import cv2
@@ -61,13 +64,22 @@ def run_job(job: Job, folder: Path, threads: int) -> dict[str, str]:
             path.unlink(missing_ok=True)
 
 
+def _clean_start() -> BaseContext:
+    """A plain fork inherits the locks of OpenCV's and FFmpeg's threads, and can hang on them."""
+    if sys.platform != "linux":
+        return multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["rig.export.aligned"])
+    return context
+
+
 @contextmanager
 def executor_for(scheduler: str | None, jobs: int) -> Iterator[tuple[Executor, int]]:
     """Also gives the threads that each job may use. A cluster must see the study and the export at the same paths."""
     if scheduler is None:
         cores = os.cpu_count() or 1
         # One more than there are cores, so that none idles while the last long jobs end.
-        pool = ProcessPoolExecutor(max(1, min(jobs, cores + 1)), initializer=end_with_parent)
+        pool = ProcessPoolExecutor(max(1, min(jobs, cores + 1)), _clean_start(), end_with_parent)
         try:
             yield pool, max(1, -(-cores // max(1, jobs)))
         finally:

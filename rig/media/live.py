@@ -59,7 +59,8 @@ class LiveSource:
         )
         self.pixel_format = self.stream.codec_context.pix_fmt
         self.fps = float(self.stream.average_rate or self.stream.guessed_rate or 0)
-        if not 0 < self.fps <= _FASTEST_FPS:  # AVFoundation states no rate, but refuses one that it lacks.
+        # AVFoundation states no rate, but refuses one that it lacks.
+        if not 0 < self.fps <= _FASTEST_FPS or (driver == "avfoundation" and "framerate" in options):
             self.fps = float(options.get("framerate", 0))
         self.is_uncompressed = self.codec in _UNCOMPRESSED
         self.frames_stand_alone = self.is_uncompressed or self.codec == "mjpeg"

@@ -101,7 +101,9 @@ def _camera(seen: Observations, stream: Stream, returned: Motion | None, is_harm
     if delays_s := [delay_s for take in seen.takes if (delay_s := _start_delay_s(take, name)) is not None]:
         yield "start", "ok", f"the first frame comes {min(delays_s):.2f} to {max(delays_s):.2f} s after the key"
     yield _statuses(seen.takes[0].statuses.get(name, []))
-    yield _locks(Clip.open(seen.takes[0].video(stream)))
+    # A camera may keep its locks for one clip only.
+    locks = [_locks(Clip.open(take.video(own))) for take, own in _across_takes(seen, name)[:2]]
+    yield next((found for found in locks if found[1] != "ok"), locks[0])
     if is_harmless:
         yield "live view", "ok", "harmless while filming, so takes will show it"
     else:

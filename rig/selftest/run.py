@@ -1,6 +1,7 @@
 """The self-test's takes and trials, in order. A device that fails is reported, and the others go on."""
 
 import asyncio
+import math
 import tempfile
 import time
 from collections.abc import Callable
@@ -46,9 +47,13 @@ async def _run(
         watching = asyncio.create_task(station.keep_watch())
         test = _SelfTest(dry, tell)
         try:
-            await test.run(seconds, has_helper)
-        except RigError as error:
-            test.seen.checks.append(Check(device="rig", subject="take", level="failure", text=str(error)))
+            try:
+                await test.run(seconds, has_helper)
+            except RigError as error:
+                test.seen.checks.append(Check(device="rig", subject="take", level="failure", text=str(error)))
+            if station.cameras:
+                tell("Deleting the test clips from the cards...")
+                await test.try_deleting()
         finally:
             watching.cancel()
         return await asyncio.to_thread(findings, test.seen)
@@ -73,13 +78,10 @@ class _SelfTest:
         self._tell("Timing the downloads...")
         await asyncio.gather(*map(self._time_download, self._cameras))
         if has_helper:
-            self._tell("Switch each camera off and on again, as gently as you would in daily use.")
-            await asyncio.gather(*map(self._wait_for_restart, self._cameras))
+            await self._wait_for_restarts()
         self._tell("A last take...")
         seen.takes.append(await self._take(0))
         await self._try_line()
-        self._tell("Deleting the test clips from the cards...")
-        await self._try_deleting()
 
     @property
     def _cameras(self) -> list[CameraDevice]:
@@ -120,15 +122,21 @@ class _SelfTest:
                 await camera.call(lambda one: one.download(card.path, card.size_bytes), deadline_for(card.size_bytes))
                 self.seen.download_bytes_per_s[camera.name] = card.size_bytes / (time.monotonic() - started_s)
 
-    async def _wait_for_restart(self, camera: CameraDevice) -> None:
-        """A restart, unlike a replugged cable, leaves the camera unprepared."""
-        give_up_s = time.monotonic() + _POWER_CYCLE_S
-        while time.monotonic() < give_up_s:
-            if camera.status and not camera.status.is_prepared:
-                self.seen.restarted.add(camera.name)
-                return self._tell(f"{camera.name} is back.")
+    async def _wait_for_restarts(self) -> None:
+        """A restart, unlike a replugged cable, leaves a camera unprepared."""
+        self._tell("Switch each camera off and on again, as gently as you would in daily use.")
+        waiting = {one.name: one for one in self._cameras if one.status and one.status.is_prepared}
+        give_up_s, said = time.monotonic() + _POWER_CYCLE_S, None
+        while waiting and (left_s := give_up_s - time.monotonic()) > 0:
+            if (state := (len(waiting), math.ceil(left_s / 30))) != said:
+                self._tell(f"Waiting {left_s:.0f} s for {', '.join(waiting)}. (--no-power-cycle leaves this out.)")
+                said = state
             await asyncio.sleep(_POLL_S)
-        return self._tell(f"{camera.name} was not restarted. Going on.")
+            for name in [name for name, one in waiting.items() if one.status and not one.status.is_prepared]:
+                self.seen.restarted.add(waiting.pop(name).name)
+                self._tell(f"{name} is back.")
+        if waiting:
+            self._tell(f"Not restarted: {', '.join(waiting)}. Going on.")
 
     async def _try_line(self) -> None:
         """Only a wired rig has told its cameras to stay on USB without 5 V."""
@@ -140,7 +148,7 @@ class _SelfTest:
             self.seen.link_without_5v = {one.name: bool(status) for one, status in zip(cameras, statuses, strict=True)}
             await asyncio.sleep(1.0)
 
-    async def _try_deleting(self) -> None:
+    async def try_deleting(self) -> None:
         cameras = self._cameras
         try:
             await Clearing(self._dry.store, self._station, self._dry.workers, OPERATOR).run()

@@ -5,7 +5,9 @@ import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 _RESERVE_BYTES = 2 * 2**20
@@ -58,15 +60,15 @@ class Disk:
 
     def rename(self, source: Path, target: Path) -> None:
         self.make_folder(target.parent)
-        source.replace(target)
+        _patiently(lambda: source.replace(target))
         for folder in {target.parent, source.parent}:
             self._flush_folder(folder)
 
     def remove(self, path: Path) -> None:
         if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
+            _patiently(lambda: shutil.rmtree(path))
         else:
-            path.unlink(missing_ok=True)
+            _patiently(lambda: path.unlink(missing_ok=True))
         if path.parent.exists():
             self._flush_folder(path.parent)
 
@@ -89,6 +91,16 @@ class Disk:
                 os.close(descriptor)
 
 
+def _patiently(change: Callable[[], object]) -> None:
+    """Windows refuses to touch a file for as long as a virus scanner or an indexer has it open."""
+    for wait_s in (0.05, 0.2, 0.5, 1, 2) if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            change()
+            return
+        time.sleep(wait_s)
+    change()
+
+
 def partial_of(path: Path) -> Path:
     """The name that a file has until it is whole."""
     return path.with_name(f".{path.name}.part")
@@ -98,9 +110,10 @@ def flush_descriptor(descriptor: int) -> None:
     if sys.platform == "darwin":  # There, fsync stops short of the drive's own cache.
         import fcntl
 
-        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-    else:
-        os.fsync(descriptor)
+        with suppress(OSError):  # Network shares lack it.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
 
 
 def checksum_lines(hashes: Mapping[str, str]) -> bytes:

@@ -227,4 +227,6 @@ def _may_hide_slips(reading: _Reading) -> bool:
     span_s = float(np.ptp([fit.trace.times_s.mean() for fit in reading.fits]))
     could_pass = 0 < 2 * ASSUMED_DRIFT * span_s < 2 * reading.clock.period_s
     unsure = abs(reading.inner_drift) + 2.5 * reading.inner_drift_error > 1.5 * _OTHER_RATE
-    return could_pass and (unsure or abs(reading.drift) > _OTHER_RATE) and cadence.has_neighbouring_rate(reading.clock)
+    # A codec that smears the LED can hide most of the drift inside bursts, but a true crystal has one drift only.
+    is_odd = abs(reading.drift) > 2 * ASSUMED_DRIFT or abs(reading.drift - reading.inner_drift) > _OTHER_RATE
+    return could_pass and (unsure or is_odd) and cadence.has_neighbouring_rate(reading.clock)

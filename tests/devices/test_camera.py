@@ -4,6 +4,7 @@ import errno
 import hashlib
 import os
 import re
+import struct
 import subprocess
 import time
 from contextlib import closing
@@ -171,6 +172,24 @@ def test_known_usb_traps_are_named_and_one_bad_device_does_not_end_the_search(bu
     bus.cameras[1].open_error = error
     with pytest.raises(DeviceError, match=remedy):
         usb_camera.status()
+
+
+@pytest.mark.parametrize("trouble", ["late answer", "stall"])
+def test_a_filming_camera_is_reached_again_without_a_reset(bus, usb_camera, trouble):
+    usb_camera.status()
+    usb_camera.close()
+    usb_camera.may_be_filming, device = True, bus.cameras[0]
+    if trouble == "stall":
+        device.is_stalled = True
+    else:
+        device.transfers.append(struct.pack("<IHHI", 12, 3, 0x2001, 77))
+    assert (usb_camera.status().is_idle, device.resets) == (True, 0)
+
+
+def test_a_stop_at_a_tick_from_before_a_restart_comes_at_once(ip_camera):
+    film(ip_camera, limit_s=3600)
+    ip_camera.stop(time.monotonic() + 1800)
+    wait_for(lambda: ip_camera.status().is_idle)
 
 
 def test_absent_and_duplicate_cameras_on_usb(simulator, bus, usb_camera):

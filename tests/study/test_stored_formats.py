@@ -25,7 +25,7 @@ def test_a_study_of_format_version_1_is_read_whole():
     assert (instant.gesture, instant.errors, instant.views["endo"].image[:12, :16].max()) == ("I4", ["II2"], 0)
     assert studies.time_shown(instant.views["C1"].image) == pytest.approx(1.1, abs=0.017)
     assert [row["part"] for row in rig("split", "--study", STUDY_V1, "--json").json] == ["train", "train"]
-    assert exports_with(STUDY_V1, "P001") == ["aligned"]
+    assert exports_with(STUDY_V1, "P001", []) == ["aligned"]
 
 
 def test_recording_goes_on_in_it(tmp_path):

@@ -23,7 +23,7 @@ class UsbCamera:
     def __init__(self, responder, address, packet_bytes=512):
         self.responder, self.address, self.packet_bytes = responder, address, packet_bytes
         self.open_error = None
-        self.is_wedged = False
+        self.is_wedged = self.is_stalled = False
         self.largest_read_bytes = 2**30
         self.resets = 0
         self.request, self.arriving, self.transfers = None, b"", deque()
@@ -54,6 +54,8 @@ class UsbCamera:
 
     def read(self, size):
         assert size % self.packet_bytes == 0, "a read of part of a packet overflows"
+        if self.is_stalled:
+            raise usb.core.USBError("pipe", -9, errno.EPIPE)
         if not self.transfers:
             raise usb.core.USBTimeoutError("timed out", -7, errno.ETIMEDOUT)
         size, transfer = min(size, self.largest_read_bytes), self.transfers.popleft()
@@ -118,6 +120,9 @@ class UsbBus(usb.backend.IBackend):
         data = camera.read(len(buffer))
         memoryview(buffer)[: len(data)] = data
         return len(data)
+
+    def clear_halt(self, camera, endpoint):
+        camera.is_stalled = False
 
     def ctrl_transfer(self, camera, request_type, request, value, index, data, timeout):
         if (request_type, request) == (0x21, 0x66):

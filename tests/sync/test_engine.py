@@ -113,6 +113,7 @@ def test_a_recorders_log_places_a_lone_repeat(tmp_path):
     [
         ("lone repeat", 3523),
         ("lone repeat", 20103),
+        ("lone repeat", 31919),
         ("lone skip", 9724),
         ("lone skip", 20304),
         ("lost in a burst", 4244),

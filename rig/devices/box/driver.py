@@ -41,7 +41,7 @@ class TriggerBox:
         self.resets = 0
         self._serial: serial.Serial | None = None
         self._listener: threading.Thread | None = None
-        self._lock = threading.Lock()
+        self._lock, self._writing = threading.Lock(), threading.Lock()
         self._ids = itertools.cycle(range(1, 2**16))
         self._clock = BoxClock()
         self._answers: queue.SimpleQueue[list[str]] = queue.SimpleQueue()
@@ -137,7 +137,8 @@ class TriggerBox:
         try:
             if self._serial is None:
                 raise OSError("the port is closed")
-            self._serial.write(line)
+            with self._writing:  # Pings come from another thread.
+                self._serial.write(line)
         except OSError as error:
             raise self._error(f"writing failed ({error}). Check its cable") from error
 

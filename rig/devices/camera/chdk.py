@@ -61,7 +61,12 @@ class ChdkSession:
         self._transaction = 0
 
     def open(self) -> DeviceInfo:
-        self._call(Operation.OPEN_SESSION, 1, also_fine=Result.SESSION_ALREADY_OPEN)
+        """A session that was left open may insist on its own count of transactions, until it is closed."""
+        answer = self._transact(Operation.OPEN_SESSION, (1,), None, len, _PATIENCE_S)
+        if answer.code not in (Result.OK, Result.SESSION_ALREADY_OPEN):
+            self._transact(Operation.CLOSE_SESSION, (), None, len, _PATIENCE_S)
+            self._transaction = 0
+            self._call(Operation.OPEN_SESSION, 1)
         return DeviceInfo.unpack(self._call(Operation.GET_DEVICE_INFO)[1])
 
     def version(self) -> tuple[int, int]:
@@ -96,9 +101,7 @@ class ChdkSession:
     def display_data(self) -> bytes:
         return self._call(Operation.CHDK, Command.GET_DISPLAY_DATA, LIVE_VIEWPORT)[1]
 
-    def _call(
-        self, operation: int, *parameters: int, data: bytes | None = None, also_fine: int = Result.OK
-    ) -> tuple[Message, bytes]:
+    def _call(self, operation: int, *parameters: int, data: bytes | None = None) -> tuple[Message, bytes]:
         received = bytearray()
 
         def keep(piece: bytes) -> None:
@@ -107,7 +110,7 @@ class ChdkSession:
                 raise PtpError("its reply is far too long")
 
         response = self._transact(operation, parameters, data, keep, _PATIENCE_S)
-        if response.code not in (Result.OK, also_fine):
+        if response.code != Result.OK:
             raise PtpError(f"it refused PTP operation {operation:#06x} with {response.code:#06x}")
         return response, bytes(received)
 

@@ -1,6 +1,7 @@
 """One camera. Calls block, and come one at a time."""
 
 import hashlib
+import math
 import re
 import secrets
 import time
@@ -24,6 +25,7 @@ _MOVIE_RECORDING = 4
 _EMPTY_MV, _FULL_MV = 3250, 4000
 _CLIP_PATH = re.compile(r"[A-Za-z0-9_]{1,12}/[A-Za-z0-9_]{1,12}\.[A-Za-z0-9]{3}")
 _TICK_SAMPLES = 5
+_CLOSING_CLIP_S = 60
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class Camera:
         self._usb_backend = usb_backend
         self._link: tuple[ChdkSession, Resident] | None = None
         self._tick_lead_ms: float | None = None
+        self._stopped_by_s = math.inf
 
     def close(self) -> None:
         if self._link:
@@ -98,6 +101,8 @@ class Camera:
                 is_prepared,
             )
         self.may_be_filming = not status.is_idle
+        if status.is_idle:
+            self._stopped_by_s = math.inf
         return status
 
     def prepare(self) -> None:
@@ -111,7 +116,7 @@ class Camera:
 
     def start(self, token: str, at_s: float | None, limit_s: float) -> None:
         """Arms the camera for a time on the take clock or, without one, for the 5 V line to drop."""
-        self.may_be_filming = True
+        self.may_be_filming, self._stopped_by_s = True, time.monotonic() + limit_s + _CLOSING_CLIP_S
         with self._talking() as (_, script):
             script.ask("start", token, "line" if at_s is None else self._tick_at(at_s), round(limit_s * 1000))
 
@@ -185,6 +190,7 @@ class Camera:
     def _talking(self) -> Iterator[tuple[ChdkSession, Resident]]:
         try:
             if self._link is None:
+                self.may_be_filming &= time.monotonic() < self._stopped_by_s  # Its script ends every take.
                 session, info = open_camera(
                     self.config, not (self.may_be_filming or self.others_may_be_filming), self._usb_backend
                 )

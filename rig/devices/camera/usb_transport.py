@@ -19,6 +19,7 @@ _STILL_IMAGE_CLASS = 6
 _LARGEST_READ_BYTES = 2**20
 # Control replies are short, but a first read must hold a whole number of packets of any size.
 _SMALLEST_READ_BYTES = 4096
+_DRAIN_WAIT_MS, _MOST_DRAINED_READS = 30, 2048
 _RESET_REQUEST, _STATUS_REQUEST = 0x66, 0x67
 
 _INSTALL_RULE = f"copy {firmware_folder() / '70-multicam-rig.rules'} to /etc/udev/rules.d/"
@@ -81,7 +82,9 @@ class UsbTransport:
             usb.util.dispose_resources(device)
             raise
         cls.claimed.add((device.bus, device.address))
-        return cls(device, interface)
+        transport = cls(device, interface)
+        transport._drain()
+        return transport
 
     def transact(self, request: Message, data: bytes | None, sink: Sink, patience_s: float) -> Message:
         timeout_ms = round(patience_s * 1000)
@@ -91,7 +94,7 @@ class UsbTransport:
         reply, empty_reads = UsbReply(request, sink), 0
         while reply.response is None:
             size = min(max(reply.expected_bytes, _SMALLEST_READ_BYTES), _LARGEST_READ_BYTES)
-            with _usb_errors():
+            with self._transferring():
                 received = self._in.read(size + -size % self._in.wMaxPacketSize, timeout_ms).tobytes()
             # One empty read is the packet that ends a container of whole packets.
             empty_reads = 0 if received else empty_reads + 1
@@ -110,8 +113,31 @@ class UsbTransport:
             usb.util.dispose_resources(self._device)
         self.claimed.discard((self._device.bus, self._device.address))
 
-    def _send(self, container: bytes, timeout_ms: int) -> None:
+    def _drain(self) -> None:
+        """An answer that came too late would pass for the next one's. Unlike a reset, this is safe while filming."""
+        try:
+            for _ in range(_MOST_DRAINED_READS):
+                self._in.read(_LARGEST_READ_BYTES, _DRAIN_WAIT_MS)
+        except usb.core.USBError as error:
+            self._clear_stall(error)
+
+    def _clear_stall(self, error: usb.core.USBError) -> None:
+        """Only after a stall: some devices lose step when an endpoint that has none is cleared."""
+        for endpoint in (self._in, self._out) if error.errno == errno.EPIPE else ():
+            with suppress(usb.core.USBError):
+                endpoint.clear_halt()
+
+    @contextmanager
+    def _transferring(self) -> Iterator[None]:
         with _usb_errors():
+            try:
+                yield
+            except usb.core.USBError as error:
+                self._clear_stall(error)
+                raise
+
+    def _send(self, container: bytes, timeout_ms: int) -> None:
+        with self._transferring():
             if self._out.write(container, timeout_ms) != len(container):
                 raise PtpError("it took only part of a request")
             if len(container) % self._out.wMaxPacketSize == 0:

@@ -14,6 +14,7 @@ from rig.arrays import Pixels
 from rig.devices.config import EndoscopeConfig
 from rig.devices.endoscope.files import Job, Mailbox, RecorderStatus
 from rig.errors import DeviceError
+from rig.processes import DETACHED
 from rig.study.manifest import ENDOSCOPE
 
 _START_S = 15.0
@@ -29,6 +30,7 @@ class Endoscope:
         self.config = config
         self._mailbox = Mailbox(work_folder)
         self._process: subprocess.Popen[bytes] | None = None
+        self._last_status: RecorderStatus | None = None
 
     def start(self, limit_s: float, video: Path | None = None, log: Path | None = None) -> RecorderStatus:
         """Returns once frames arrive. Without `video`, the picture is only watched."""
@@ -44,7 +46,7 @@ class Endoscope:
                 stdin=subprocess.PIPE,
                 stdout=messages,
                 stderr=messages,
-                start_new_session=True,  # Ctrl-C, or a closed terminal, is for the daemon to handle.
+                **DETACHED,
             )
         give_up_s = time.monotonic() + _START_S
         while self._process.poll() is None and time.monotonic() < give_up_s:
@@ -110,9 +112,12 @@ class Endoscope:
 
     def _read_status(self) -> RecorderStatus | None:
         try:
-            return RecorderStatus.model_validate_json(self._mailbox.status.read_bytes())
+            self._last_status = RecorderStatus.model_validate_json(self._mailbox.status.read_bytes())
+        except PermissionError:  # Windows, while the file is being replaced.
+            pass
         except (OSError, ValueError):
-            return None
+            self._last_status = None
+        return self._last_status
 
     def _error(self, problem: str) -> DeviceError:
         return DeviceError(f"Endoscope at {self.config.source}: {problem}.")

@@ -23,6 +23,7 @@ from rig.devices.endoscope.frame_log import FrameLogWriter
 from rig.devices.endoscope.pictures import shows_no_signal
 from rig.errors import DeviceError, RigError
 from rig.media.live import LiveFrame, LiveRecording, LiveSource
+from rig.processes import when_parent_ends
 from rig.study.base import read_json
 from rig.study.disk import Disk
 
@@ -177,7 +178,8 @@ class Recorder:
     def _keep_flushing(self) -> None:
         """Bounds what a power cut can take. In a thread, since a slow disk must not hold frames up."""
         while not self.stop_asked.wait(_FLUSH_EVERY_S):
-            self._flush()
+            with suppress(OSError):  # A lasting fault shows in the writes, and in the last flush.
+                self._flush()
 
 
 def _read(source: LiveSource, inbox: queue.Queue[LiveFrame | RigError | None]) -> None:
@@ -209,17 +211,15 @@ def main(folder: Path) -> None:
     recorder = Recorder(job, mailbox)
     signal.signal(signal.SIGTERM, lambda *_: recorder.stop_asked.set())
 
-    def end_with_parent() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        mailbox.preview.unlink(missing_ok=True)
-        os._exit(0)
-
-    if job.video is None:
-        threading.Thread(target=end_with_parent, daemon=True).start()
-    with FileLock(mailbox.lock):
-        recorder.run()
+    def end() -> None:
         mailbox.preview.unlink(missing_ok=True)
         os._exit(0)  # The reading thread may be stuck in a driver.
+
+    if job.video is None:
+        when_parent_ends(end)
+    with FileLock(mailbox.lock):
+        recorder.run()
+        end()
 
 
 if __name__ == "__main__":

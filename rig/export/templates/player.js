@@ -17,10 +17,20 @@ function goTo(frame) {
   seek();
 }
 
-// One seek at a time: a browser may keep the old picture when one overtakes another.
+// A browser may end a seek and keep the old picture, so this goes by what was painted, and tries again.
+let paintedFrame = 0;
+let nudge = 0.1;
+
 function seek() {
-  const middleS = (position.valueAsNumber + 0.5) / fps; // The middle of a frame is safe from rounding.
-  if (video.paused && !video.seeking && Math.abs(video.currentTime - middleS) > 0.001) video.currentTime = middleS;
+  if (!video.paused || video.seeking || paintedFrame === position.valueAsNumber) return;
+  nudge = -nudge;
+  video.currentTime = (position.valueAsNumber + 0.5 + nudge) / fps; // Near the middle, a frame is safe from rounding.
+}
+
+function painted(_, { mediaTime }) {
+  paintedFrame = Math.round(mediaTime * fps);
+  video.requestVideoFrameCallback(painted);
+  seek();
 }
 
 function follow() {
@@ -38,7 +48,8 @@ play.onclick = video.onclick = toggle;
 position.oninput = () => step(0);
 video.onplay = () => { play.textContent = "Pause"; follow(); };
 video.onpause = () => { play.textContent = "Play"; };
-video.onseeked = seek;
+video.requestVideoFrameCallback(painted);
+setInterval(seek, 250);
 video.onended = () => show(position.max);
 document.onkeydown = (event) => {
   const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];

@@ -159,4 +159,5 @@ def _coverage(rows: list[Coverage], width: int) -> Content:
         for one in cameras
     ]
     header = [words.muted("Shared views"), *(words.text(one.name, "bold") for one in cameras)]
+    maps.append(words.muted("Filled squares are where each view has seen the board."))
     return words.lines([*maps, *([Content(""), words.columns([header, *pairs])] if cameras else [])])
