@@ -32,8 +32,8 @@ if TYPE_CHECKING:
 
 CrfOption = Annotated[int, typer.Option("--crf", min=0, max=51, help="x264's quality; lower is better.")]
 SpeedOption = Annotated[
-    Literal["ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "veryslow"],
-    typer.Option("--speed", metavar="PRESET", help="x264's preset."),
+    Literal["ultrafast", "superfast", "brisk", "veryfast", "faster", "fast", "medium", "slow", "veryslow"],
+    typer.Option("--speed", metavar="PRESET", help="x264's preset, or brisk."),
 ]
 ViewsOption = Annotated[list[str] | None, typer.Option("--view", metavar="VIEW[,VIEW...]")]
 _PLAIN_PROGRESS_EVERY_S = 10
@@ -143,7 +143,7 @@ def clips(
     seed: SeedOption = None,
     view: ViewsOption = None,
     crf: CrfOption = 18,
-    speed: SpeedOption = "veryfast",
+    speed: SpeedOption = "brisk",
 ) -> "Outcome":
     """Labelled clips, split by participant, with lists for VideoMAE and MMAction2."""
     from rig.export.clips import export_clips

@@ -13,6 +13,9 @@ from av.video.stream import VideoStream
 
 from rig.arrays import Pixels
 
+# Less search for motion, of which a bench has little. Unlike superfast, it keeps the look-ahead that halves the size.
+BRISK = {"preset": "veryfast", "x264-params": "subme=1:me=dia:partitions=i8x8,i4x4"}
+
 
 @dataclass(frozen=True)
 class Encoding:
@@ -30,7 +33,7 @@ def delivery_encoding(is_bt709: bool, crf: int, preset: str, threads: int) -> En
     """H.264 in MP4 that any player shows as it is: limited range, and tagged so."""
     matrix = "bt709" if is_bt709 else "smpte170m"
     tags = {"color_range": "tv", "colorspace": matrix, "color_primaries": matrix, "color_trc": matrix}
-    options = {"crf": str(crf), "preset": preset, "g": "50", **tags}
+    options = {"crf": str(crf), "g": "50", **(BRISK if preset == "brisk" else {"preset": preset}), **tags}
     return Encoding("libx264", "yuv420p", options, "mp4", {"movflags": "faststart"}, threads=threads)
 
 

@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 
 from rig.dataset import open_study
-from rig.media.writer import Encoding
+from rig.media.writer import BRISK, Encoding
 from rig.sim.bench import Renderer
 from rig.sim.optics import camera_view
 from rig.study.store import open_store
@@ -24,21 +24,7 @@ from tests.support.running import new_study, read_rows
 
 # As the A2500 is thought to film: 10 Mbit/s, baseline, full range, a keyframe every half second.
 CANON = Encoding(pixel_format="yuvj420p", options={"preset": "superfast", "profile": "baseline", "b": "10M", "g": "15"})
-X264 = [
-    "-c:v",
-    "libx264",
-    "-preset",
-    "veryfast",
-    "-crf",
-    "18",
-    "-g",
-    "50",
-    "-threads",
-    "1",
-    "-an",
-    "-movflags",
-    "faststart",
-]
+X264 = "-c:v libx264 -preset veryfast -crf 18 -g 50 -threads 1 -an -movflags faststart"
 FILTERS = ["-vf", "fps=25,scale=out_range=tv,format=yuv420p", "-color_range", "tv"]
 
 
@@ -133,27 +119,14 @@ def run(folder, seconds):
         shutil.rmtree(out, ignore_errors=True)
         rig("export", kind, "--study", root, "--out", out)
 
-    def cut(name, start_s, end_s, target):
+    def cut(name, start_s, end_s, target, *options):
         video, cue_s = sources[name]
-        return [
-            "-threads",
-            1,
-            "-ss",
-            cue_s + start_s,
-            "-t",
-            end_s - start_s,
-            "-i",
-            video,
-            *FILTERS,
-            *X264,
-            out / target,
-        ]
+        source = ["-threads", 1, "-ss", cue_s + start_s, "-t", end_s - start_s, "-i", video]
+        return [*source, *FILTERS, *X264.split(), *options, out / target]
 
     def clips_with_ffmpeg(run_all):
-        rows = read_rows(out / "clips.csv")
-        run_all(
-            [cut(row["view"], float(row["start_s"]), float(row["end_s"]), f"{n}.mp4") for n, row in enumerate(rows)]
-        )
+        spans = [(row["view"], float(row["start_s"]), float(row["end_s"])) for row in read_rows(out / "clips.csv")]
+        run_all([cut(*span, f"{n}.mp4", "-x264-params", BRISK["x264-params"]) for n, span in enumerate(spans)])
 
     def one_after_another(commands):
         for words in commands:  # Each with ffmpeg's own threads.
@@ -168,8 +141,8 @@ def run(folder, seconds):
     for count in (5, 1):
         compare(f"{count} in order; PyAV", lambda n=count: read_ours(n), lambda n=count: decode_with_pyav(n))
     aligned = [cut(name, 0, seconds, f"{name}.mp4") for name in sources]
-    compare("aligned; parallel ffmpeg", lambda: export("aligned"), lambda: ffmpeg_on_all_cores(aligned), 2)
-    compare("clips; ffmpeg per clip", lambda: export("clips"), lambda: clips_with_ffmpeg(one_after_another), 1)
+    compare("aligned; parallel ffmpeg", lambda: export("aligned"), lambda: ffmpeg_on_all_cores(aligned))
+    compare("clips; ffmpeg per clip", lambda: export("clips"), lambda: clips_with_ffmpeg(one_after_another), 2)
     compare("clips; those in parallel", lambda: export("clips"), lambda: clips_with_ffmpeg(ffmpeg_on_all_cores), 1)
 
 
