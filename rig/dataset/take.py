@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 DEFAULT_FPS = 25.0
 MAX_FPS = 240
-_BATCH_PIXELS = 4_000_000
+_BATCH_PIXELS = 1_000_000
 
 
 @dataclass(frozen=True)

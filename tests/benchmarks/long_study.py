@@ -23,8 +23,8 @@ FAULTS = [
 
 
 def footprint(process):
-    family = [process, *process.children()]
-    return [round(sum(one.memory_info().rss for one in family) / 2**20), process.num_threads(), process.num_fds()]
+    sizes = [round(sum(one.memory_info().rss for one in some) / 2**20) for some in ([process], process.children())]
+    return [*sizes, process.num_threads(), process.num_fds()]
 
 
 def record_trial(rig, fault, tally, errors_s):
@@ -67,13 +67,16 @@ def run(folder, participants, cameras, seed):
             if number % 10 == 9:
                 rig.job("clear-cards")
             footprints.append(footprint(psutil.Process(rig.daemon.pid)))
-            print(f"participant {number + 1}: MiB, threads, descriptors {footprints[-1]}", flush=True)
+            print(f"participant {number + 1}: MiB, MiB of children, threads, descriptors {footprints[-1]}", flush=True)
         rows = rig.call("overview")["participants"]
     assert all(row["trials_done"] == 6 for row in rows)
     assert not verify(rig.study).problems
     print(f"{dict(tally)}; all {6 * len(rows)} trials accepted and verified")
     print(f"worst frame of an accepted take: {max(errors_s) * 1e3:.2f} ms from the truth")
-    print(f"MiB, threads, descriptors: {footprints[len(footprints) // 5]} at a fifth, {footprints[-1]} at the end")
+    print(
+        f"MiB, MiB of children, threads, descriptors: {footprints[len(footprints) // 5]} at a fifth, "
+        f"{footprints[-1]} at the end"
+    )
 
 
 if __name__ == "__main__":
