@@ -1,5 +1,6 @@
 """`rig sync`: any footage, with no study."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,6 +24,8 @@ def sync(
     as_json: JsonOption = False,
 ) -> None:
     """Time every frame of some clips from the flashes in them. Exits with 1 unless all pass."""
+    bytes(30 * 2**20)  # Once it has freed a block this large, glibc reuses pictures' memory instead of unmapping it.
+    sys.setswitchinterval(0.0003)  # A decoder needs the interpreter for a moment after each frame.
     from rig.sync.engine import sync_clips
     from rig.sync.files import summary_of, write_rates, write_results
     from rig.sync.rates import read_rates

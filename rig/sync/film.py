@@ -65,17 +65,13 @@ class FilmReader:
         self._planes = [np.empty((MAX_FILM_FRAMES, *shape), np.uint8) for shape in shapes]
         self._held = range(0)
         self._pictures: Iterator[tuple[int, Picture]] = iter(())
-        # How much each region of each picture differs from the picture before; NaN until both were decoded.
-        self.changes = np.full((len(clip), _REGIONS[0] * _REGIONS[1]), np.nan, np.float32)
-        self._last_coarse: MatLike | None = None
 
     def read(self, frames: range) -> Film:
         frames = frames[:MAX_FILM_FRAMES]
-        if frames.start not in self._held:
+        if frames.start not in self._held and (frames.start != self._held.stop or not self._held):
             self.close()
             self._pictures = self.clip.pictures(frames.start)
             self._held = range(frames.start, frames.start)
-            self._last_coarse = None
         elif frames.start > self._held.start:
             kept = range(frames.start, self._held.stop)
             for plane in self._planes:
@@ -87,11 +83,19 @@ class FilmReader:
             self._held = range(frames.start, number + 1)
         return Film(frames, [plane[: len(frames)] for plane in self._planes], self._cell_px)
 
-    def read_rest(self) -> None:
-        """Completes `changes`."""
-        while len(missing := np.flatnonzero(np.isnan(self.changes[1:, 0]))):
-            self.read(range(missing[0], min(missing[0] + 128, len(self.clip))))
-        self.changes[0] = self.changes[1:4].max(axis=0)
+    @cached_property
+    def changes(self) -> Floats:
+        """How much each region of each picture differs from the picture before. This decodes the whole clip."""
+        changes, before = np.zeros((len(self.clip), _REGIONS[0] * _REGIONS[1]), np.float32), None
+        for first in range(0, len(self.clip), 128):
+            film = self.read(range(first, min(first + 128, len(self.clip))))
+            for number, luma in zip(film.frames, film.planes[0], strict=True):
+                # In cells large enough that a codec's noise averages out and motion does not.
+                size = (-(-luma.shape[1] // 4), -(-luma.shape[0] // 4))
+                coarse = cv2.resize(luma, size, interpolation=cv2.INTER_AREA)
+                changes[number], before = _change(coarse if before is None else before, coarse), coarse
+        changes[0] = changes[1:4].max(axis=0)
+        return changes
 
     def close(self) -> None:
         if isinstance(self._pictures, Generator):
@@ -107,23 +111,21 @@ class FilmReader:
             down, across = (max(1, have // want) for have, want in zip(source.shape, (rows, columns), strict=True))
             whole_cells = source[: rows * down, : columns * across]
             cv2.resize(whole_cells, (columns, rows), plane[slot], interpolation=cv2.INTER_AREA)
-        self._compare(number, self._planes[0][slot])
 
-    def _compare(self, number: int, luma: Pixels) -> None:
-        """In cells large enough that a codec's noise averages out and motion does not."""
-        coarse = cv2.resize(luma, (-(-luma.shape[1] // 4), -(-luma.shape[0] // 4)), interpolation=cv2.INTER_AREA)
-        if self._last_coarse is not None:
-            change = cv2.absdiff(coarse, self._last_coarse)
-            clear = cv2.threshold(change, _NOISE_LEVELS, 0, cv2.THRESH_TOZERO)[1]
-            # A trace of the noise is kept, so that only an identical picture gives zero.
-            weighted = cv2.addWeighted(clear, 1, change, 0.001, 0, dtype=cv2.CV_32F)
-            self.changes[number] = cv2.resize(weighted, _REGIONS, interpolation=cv2.INTER_AREA).ravel()
-        self._last_coarse = coarse
+
+def _change(before: MatLike, after: MatLike) -> MatLike:
+    change = cv2.absdiff(after, before)
+    clear = cv2.threshold(change, _NOISE_LEVELS, 0, cv2.THRESH_TOZERO)[1]
+    # A trace of the noise is kept, so that only an identical picture gives zero.
+    weighted = cv2.addWeighted(clear, 1, change, 0.001, 0, dtype=cv2.CV_32F)
+    return cv2.resize(weighted, _REGIONS, interpolation=cv2.INTER_AREA).ravel()
 
 
 def activity(plane: Pixels) -> Floats:
     """Each cell's summed change from frame to frame, with large steps capped so that steady blinking wins."""
-    total = np.zeros(plane.shape[1:], np.uint16)
-    for before, after in zip(plane[:-1], plane[1:], strict=True):
-        total += cast(Pixels, cv2.threshold(cv2.absdiff(after, before), 24, 0, cv2.THRESH_TRUNC)[1])
-    return total.astype(np.float32)
+    rows, total = plane.reshape(len(plane), -1), np.zeros(plane[0].size, np.uint16)
+    for first in range(0, len(rows) - 1, 8):  # Few calls, since each hands the interpreter to another thread.
+        some = rows[first : first + 9]
+        steps = cast(Pixels, cv2.threshold(cv2.absdiff(some[1:], some[:-1]), 24, 0, cv2.THRESH_TRUNC)[1])
+        total += steps.sum(axis=0, dtype=np.uint8)
+    return total.reshape(plane.shape[1:]).astype(np.float32)

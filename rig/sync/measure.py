@@ -195,7 +195,6 @@ def _best_reading(reader: FilmReader, log: FlashLog, lag_hint_s: float | None, k
     jumps = cache(partial(lurches, reader.clip))
 
     def guesses() -> Iterator[cadence.Cadence]:
-        reader.read_rest()
         yield from cadence.from_changes(card, reader.changes)
         if best.fits and not best.is_consistent and cadence.has_neighbouring_rate(card):
             yield from cadence.from_lurches(card, jumps(), reader.changes)
