@@ -1,6 +1,7 @@
 """A study as a researcher sees it: the takes of those people whose consent covers a purpose."""
 
 import hashlib
+import os
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -84,7 +85,8 @@ def open_study(
     path: Path | str | None = None, purpose: str = OWN_USE, masks: bool = True, sync_within_frames: float = 2.0
 ) -> Study:
     """`purpose` is a consent scope such as "training", or "study", which in a hand-over is what that was made for."""
-    root = find_data(None if path is None else Path(path))
+    path = path or os.environ.get("RIG_STUDY")
+    root = find_data(Path(path) if path else None)
     found, manifests = _read_study(root) if (root / STUDY_FILE).exists() else _read_hand_over(root)
     scopes = [one for one in found.protocol.consent.scope_ids if one != RECORD_SCOPE]
     purpose, stored_masks = choose("purpose", purpose, [OWN_USE, *scopes]), read_masks(root) if masks else Masks()

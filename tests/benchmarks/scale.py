@@ -18,7 +18,9 @@ TINY = [
     for n in range(1, 7)
 ]
 SIZES = {"1 take": (1, 0.4), "312 takes": (312, 0.4), "3,120 takes": (3120, 0.4), "1 hour": (1, 3600)}
-READ = "from rig.dataset import open_study; take = open_study().takes()[-1]; take.at(take.duration_s / 2)"
+# With two bursts and no known rates, an hour is synced to ten frames only.
+LENIENT = ("--sync-within", "20")
+READ = "from rig.dataset import open_study; open_study(sync_within_frames=20).takes()[-1].at(0.2)"
 
 
 def make_study(root, takes, seconds):
@@ -42,8 +44,8 @@ def commands(root, out):
     yield ["backup", out / "backup"]
     yield ["report", "--no-video", "--out", out / "report"]
     for kind in ("aligned", "clips", "sessions"):
-        yield ["export", kind, "--out", out / kind]
-    yield ["export", "clips", "--out", out / "clips", "--json"]
+        yield ["export", kind, "--out", out / kind, *LENIENT]
+    yield ["export", "clips", "--out", out / "clips", "--json", *LENIENT]
 
 
 def timed(words, root):
@@ -65,9 +67,8 @@ def run(folder, sizes):
         for stale in (out, root / "labels"):
             shutil.rmtree(stale, ignore_errors=True)
         for words in commands(root, out):
-            title = " ".join(word for word in words if isinstance(word, str) and word != "--out").replace(
-                "--json", "again"
-            )
+            named = (word for word in words if isinstance(word, str) and word not in ("--out", *LENIENT))
+            title = " ".join(named).replace("--json", "again")
             print(f"{name} | {title} | {timed([sys.executable, '-m', 'rig', *words], root)}", flush=True)
         print(f"{name} | Python: open, and one instant | {timed([sys.executable, '-c', READ], root)}", flush=True)
 

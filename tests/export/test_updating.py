@@ -150,6 +150,11 @@ def test_a_camera_that_had_moved_is_marked(study, tmp_path):
     assert "does not hold for C1" in elan(study, tmp_path / "out", "--participant", "P001").err
 
 
+def test_python_finds_the_study_as_the_commands_do(study, monkeypatch):
+    monkeypatch.setenv("RIG_STUDY", str(study))
+    assert open_study().root == study
+
+
 def test_a_report_from_inside_the_study_goes_beside_it(study, monkeypatch):
     monkeypatch.chdir(study)
     rig("report", "--no-video")
