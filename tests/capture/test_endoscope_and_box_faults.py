@@ -1,10 +1,11 @@
+import base64
 import time
 
 import pytest
 
 from rig.errors import RigError
 from tests.support.fixtures import rig_fixtures
-from tests.support.running import read_rows, stream_of
+from tests.support.running import read_rows, stream_of, wait_for
 
 shared_rig, rig = rig_fixtures("--cameras", 1)
 
@@ -27,6 +28,17 @@ def test_a_lost_endoscope_reopens_as_a_new_segment_and_a_box_reset_is_noticed(ri
     assert second.gap_s > 3
     assert stream_of(take, "C1").sync.verdict == "pass"
     assert "box: reset" in [row["note"] for row in read_rows(rig.study / take.folder / "events.csv")]
+
+
+def test_a_mask_covers_the_operators_pictures_too(rig):
+    def brightest():
+        return max(base64.b64decode(rig.call("views", width_px=32)["endo"]["rgb_base64"]))
+
+    wait_for(lambda: "endo" in rig.call("views", width_px=32))
+    assert brightest() > 0
+    assert rig.cli("mask", "endo", "--cover", "0,0,16,9", "--size", "16x9").returncode == 0
+    assert brightest() == 0
+    rig.cli("mask", "endo", "--clear")
 
 
 def test_no_signal_and_a_frozen_picture_are_flagged_and_recording_goes_on(rig):
