@@ -152,15 +152,18 @@ class Survey:
             return None
         film = self._reader.read(frames)
         pattern = Pattern(self._log, burst, self.clock, film.frames, (lag_s - reach_s, lag_s + reach_s))
-        best = None
+        best, is_best_tracked, found = None, False, []
         for patch, patch_lag_s, is_tracked in self._candidates(film, pattern, lag_s):
             sighting = self._fit(number, patch, patch_lag_s)
+            found += [sighting] if sighting else []
             if sighting and is_tracked and not _gains_by_tracking(sighting, best):
                 continue
             if sighting and _is_convincing(sighting, expected) and (best is None or sighting.rank > best.rank):
-                best = sighting
+                best, is_best_tracked = sighting, is_tracked
                 if best.is_plain:
                     break
+        if best and is_best_tracked and best.fit.is_clean:
+            return next((other for other in found if _shows_what_was_missed(other, best, film.cell_px)), best)
         return best
 
     def _candidates(self, film: Film, pattern: Pattern, lag_s: float) -> Iterator[tuple[Patch, float, bool]]:
@@ -205,6 +208,13 @@ def _gains_by_tracking(tracked: Sighting, still: Sighting | None) -> bool:
     if still and not still.fit.is_clean and tracked.fit.trace.score <= still.fit.trace.score:
         return False
     return tracked.share_seen >= 0.5
+
+
+def _shows_what_was_missed(other: Sighting, tracked: Sighting, cell_px: float) -> bool:
+    """The same LED, still blinking where the track left it, but out of step."""
+    is_the_same = np.hypot(*np.subtract(other.position_px, tracked.position_px)) < 2 * cell_px
+    sees_more = other.share_seen > tracked.share_seen + 0.1
+    return bool(is_the_same and sees_more and not other.fit.is_clean and other.fit.trace.grain < 0.1)
 
 
 def _length_s(burst: Edges) -> float:

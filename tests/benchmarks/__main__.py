@@ -23,8 +23,8 @@ RUNS = [
     "downloads",
     "recorder",
     "recorder --minutes 2 --uncompressed",
-    "kills",
-    "long_study",
+    "kills --seed 7",
+    "long_study --seed 8",
 ]
 
 

@@ -118,6 +118,7 @@ def test_a_recorders_log_places_a_lone_repeat(tmp_path):
         ("lone skip", 20304),
         ("lost in a burst", 4244),
         ("lost in a burst", 13),
+        ("lost in a burst", 41927),
         ("edit list", 6363),
     ],
 )
