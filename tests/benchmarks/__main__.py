@@ -11,7 +11,7 @@ from pathlib import Path
 
 RUNS = [
     "sync_speed {scratch}/sync --peer-python {skelly_synchronize}",
-    "sync_accuracy --first-seed 41000",
+    "sync_accuracy --first-seed 62000",
     "sync_accuracy --first-seed 7000 --clips 40 --kinds ordinary --size 640 480",
     "sync_accuracy --first-seed 7000 --clips 10 --kinds mjpeg --size 1920 1080",
     "sync_unlogged",
