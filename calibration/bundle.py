@@ -122,10 +122,8 @@ class _NormalEquations:
         own, board = slice(0, PER_CAMERA), slice(PER_CAMERA, -1)
 
         prior_rows, prior_misses = _priors(problem, state)
-        blocks, gradients = (
-            prior_rows.transpose(0, 2, 1) @ prior_rows,
-            np.einsum("crp,cr->cp", prior_rows, prior_misses),
-        )
+        blocks = prior_rows.transpose(0, 2, 1) @ prior_rows
+        gradients = np.einsum("crp,cr->cp", prior_rows, prior_misses)
         np.add.at(blocks, views.camera, products[:, own, own])
         np.add.at(gradients, views.camera, products[:, own, -1])
         self._cameras = np.einsum("cd,cpq->cpdq", np.eye(cameras), blocks).reshape(cameras * PER_CAMERA, -1)

@@ -32,6 +32,8 @@ def motion_between(reference: Array, picture: Array, focal_share: float) -> Moti
     """Of grey pictures; `focal_share` is the focal length in widths. None if they have too little in common."""
     width = min(reference.shape[1], _WIDEST_PX)
     size = (width, round(width * reference.shape[0] / reference.shape[1]))
+    if min(np.subtract(size, _GRID)) < _WINDOW_PX:
+        return None
     before, after = (_contrast(cv2.resize(one, size, interpolation=cv2.INTER_AREA)) for one in (reference, picture))
     parts = _distinct_points(before)
     starts, ends = _followed(before, after, parts)
@@ -94,10 +96,8 @@ def _followed(before: Array, after: Array, points: Array) -> tuple[Array, Array]
         found.append(np.reshape(ends, (-1, 2)))
     originals = _patches(before, points)
     likeness = np.array([(originals * _patches(after, ends)).sum(axis=1) for ends in found])
-    ends, is_found = (
-        np.array(found)[likeness.argmax(axis=0), range(len(points))],
-        likeness.max(axis=0) > _LEAST_LIKENESS,
-    )
+    ends = np.array(found)[likeness.argmax(axis=0), range(len(points))]
+    is_found = likeness.max(axis=0) > _LEAST_LIKENESS
     return points[is_found], ends[is_found]
 
 

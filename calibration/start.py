@@ -172,9 +172,7 @@ def _place(new: Sighted, known: Sighted, board: Board) -> Sighted:
         # A picture that is not shared follows its nearest shared one, since a video's corners keep their order.
         for picture in np.flatnonzero(new.has_pose):
             turn = turns[best, np.abs(theirs - picture).argmin()]
-            corners[picture], poses[picture] = (
-                corners[picture, board.turns[turn]],
-                poses[picture] @ _turn_poses(board)[turn],
-            )
+            corners[picture] = corners[picture, board.turns[turn]]
+            poses[picture] = poses[picture] @ _turn_poses(board)[turn]
     camera = new.camera.with_pose(proposals[best] @ known.camera.pose)
     return Sighted(camera, replace(new.track, corners=corners), poses)

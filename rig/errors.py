@@ -1,5 +1,8 @@
 """Errors that users see. Each message names the file or device, the cause and the remedy."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class RigError(Exception):
     """It ran and the answer is no."""
@@ -35,3 +38,13 @@ class DeviceError(RigError):
 
 class MediaError(RigError):
     """A video cannot be read or written."""
+
+
+@contextmanager
+def writing_to(
+    place: object, remedy: str = "Choose another folder", kind: type[RigError] = InputError
+) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{place} cannot be written: {error.strerror}. {remedy}.") from error

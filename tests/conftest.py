@@ -7,11 +7,22 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 from hypothesis import HealthCheck, settings
 
+from rig.study.store import open_store
+from tests.support.records import NO_SYNC
+from tests.support.running import new_study
+
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
 )
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=20_000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+# These mostly wait for simulated takes. Begun first, their waits overlap with the others' work.
+LONGEST = ("cli/test_demo", "tui/", "cli/test_selftest", "capture/test_cards", "capture/test_camera_faults", "sync/")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [*(name in item.nodeid for name in LONGEST), True].index(True))
 
 
 @pytest.fixture(autouse=True)
@@ -36,3 +47,9 @@ def needs_tool():
             (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs Debian's {package}")
 
     return check
+
+
+@pytest.fixture
+def store(tmp_path):
+    with open_store(new_study(tmp_path / "étude 1", edit=NO_SYNC)) as store:
+        yield store

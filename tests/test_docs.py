@@ -13,7 +13,7 @@ import pytest
 from rig.capture.states import diagram
 from rig.devices.config import RigConfig
 from rig.sim.faults import BOX_FAULTS, CAMERA_FAULTS, ENDOSCOPE_FAULTS
-from tests.support.footage import Shot, make_log, render
+from tests.support.footage import Shot, csv_of, make_log, render
 
 ROOT = Path(__file__).parents[1]
 
@@ -60,7 +60,7 @@ def test_the_researchers_guide_and_the_python_examples_run_on_the_stored_study(t
 
 
 def test_the_sync_example_runs(tmp_path, monkeypatch, capsys):
-    (tmp_path / "flashes.csv").write_bytes((log := make_log(0, gap_s=1)).to_csv())
+    (tmp_path / "flashes.csv").write_bytes(csv_of(log := make_log(0, gap_s=1)))
     for seed, name in enumerate(("C1", "C2")):
         render(Shot(seed), log, tmp_path / name)[0].rename(tmp_path / f"{name}.MOV")
     monkeypatch.chdir(tmp_path)

@@ -23,7 +23,7 @@ from rig.calibrate import footage
 from rig.calibrate.progress import Coverage, Draft, Progress, Step
 from rig.calibrate.run import files_of_result, parse_board
 from rig.capture.dry_run import DryRun, dry_run
-from rig.capture.preflight import live_views
+from rig.capture.looking import live_views
 from rig.capture.states import Phase
 from rig.capture.station import Station
 from rig.capture.steadiness import baseline_for, reference_name

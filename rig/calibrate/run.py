@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from calibration import CalibrationError, seen
@@ -19,7 +18,8 @@ from calibration.pictures import draw_calibration
 from calibration.solve import Calibration, calibrate
 from calibration.views import Track
 from rig.calibrate.inputs import Images, Video, open_inputs
-from rig.errors import InputError, RigError
+from rig.cores import opencv_on_one_thread
+from rig.errors import InputError, RigError, writing_to
 from rig.study.disk import Disk
 
 MAX_CAMERAS = 32
@@ -38,7 +38,8 @@ def solve_files(
     paths: Sequence[Path], asked: Board, tell: Callable[[str], None] = lambda _: None, is_wide: bool = False
 ) -> Calibration:
     try:
-        return calibrate(*tracks_of(paths, asked, tell, is_wide))
+        with opencv_on_one_thread():
+            return calibrate(*tracks_of(paths, asked, tell, is_wide))
     except CalibrationError as error:
         raise RigError(str(error)) from error
 
@@ -50,21 +51,16 @@ def tracks_of(
     if not 1 <= len(paths) <= MAX_CAMERAS:
         raise InputError(f"Give 1 to {MAX_CAMERAS} inputs, one per camera.")
     sources = open_inputs(paths)
-    threads = cv2.getNumThreads()
-    cv2.setNumThreads(1)  # The cameras already share out the cores.
-    try:
-        board = identify(
-            asked, (source.picture(int(share * len(source.times_s))) for share in _PROBES for source in sources)
-        )
-        if board is None:
-            unit = "squares, and the marker dictionary" if asked.dictionary else "inner corners"
-            raise RigError(f"No picture shows the board {asked.spec}. Check the number of {unit}.")
-        if board != asked:
-            tell(f"The board is really {board.description}; going on with that.")
-        with ThreadPoolExecutor(max(4, os.cpu_count() or 1)) as pool:
-            return list(pool.map(lambda source: track_of(source, board, is_wide, tell), sources)), board
-    finally:
-        cv2.setNumThreads(threads)
+    board = identify(
+        asked, (source.picture(int(share * len(source.times_s))) for share in _PROBES for source in sources)
+    )
+    if board is None:
+        unit = "squares, and the marker dictionary" if asked.dictionary else "inner corners"
+        raise RigError(f"No picture shows the board {asked.spec}. Check the number of {unit}.")
+    if board != asked:
+        tell(f"The board is really {board.description}; going on with that.")
+    with ThreadPoolExecutor(max(4, os.cpu_count() or 1)) as pool:
+        return list(pool.map(lambda source: track_of(source, board, is_wide, tell), sources)), board
 
 
 def track_of(
@@ -128,8 +124,6 @@ def files_of_result(result: Calibration) -> dict[str, bytes]:
 
 
 def write_calibration(result: Calibration, folder: Path) -> None:
-    try:
+    with writing_to(folder):
         for name, data in files_of_result(result).items():
             Disk().write(folder / name, data)
-    except OSError as error:
-        raise InputError(f"{folder} cannot be written: {error.strerror}. Choose another folder.") from error

@@ -25,7 +25,17 @@ from rig.study.base import now_utc
 from rig.study.consent import basis_for_recording
 from rig.study.decisions import act_on, next_take_number
 from rig.study.disk import sha256_of
-from rig.study.manifest import ENDOSCOPE, EVENTS_FILE, FLASHES_FILE, Manifest, PictureFault, Stream, Sync
+from rig.study.manifest import (
+    ENDOSCOPE,
+    EVENT_COLUMNS,
+    EVENTS_FILE,
+    FLASH_COLUMNS,
+    FLASHES_FILE,
+    Manifest,
+    PictureFault,
+    Stream,
+    Sync,
+)
 from rig.study.protocol import Trial
 from rig.study.records import Session
 from rig.study.store import Store
@@ -56,11 +66,10 @@ async def adopt_recording(
                 )
             ]
     trial, is_open = _trial(store, person.id, task, run)
-    number = 1 + max((one.number for one in store.sessions.values() if one.participant == person.id), default=0)
     take = Manifest(
         take_id=str(uuid.uuid4()),
         participant=person.id,
-        session=number,
+        session=visits.next_session_number(store, person.id),
         task=trial.task.id,
         run=trial.run,
         take=next_take_number(store, person.id, trial.task.id, trial.run),
@@ -137,10 +146,8 @@ def _file(store: Store, take: Manifest, copy: Ingested, staged: PurePosixPath) -
     )
     stop_s = round(float(np.ptp(pts_s)) * len(pts_s) / max(1, len(pts_s) - 1), 6)
     tables = {
-        FLASHES_FILE: format_table(["time_s", "level"], []),
-        EVENTS_FILE: format_table(
-            ["time_s", "event", "note"], [["0.000000", "cue", ""], [f"{stop_s:.6f}", "stop", ""]]
-        ),
+        FLASHES_FILE: format_table(FLASH_COLUMNS, []),
+        EVENTS_FILE: format_table(EVENT_COLUMNS, [["0.000000", "cue", ""], [f"{stop_s:.6f}", "stop", ""]]),
         str(stream.frames_file): frames_csv(ClipSync(copy.video, "fail", None, pts_s)),
     }
     steps = [journal.rename(staged, take.folder / str(stream.file))]

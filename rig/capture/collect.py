@@ -18,7 +18,7 @@ from rig.capture.steadiness import baseline_for
 from rig.capture.workers import Workers
 from rig.devices.camera.driver import Camera
 from rig.devices.endoscope.recorder import RESERVED_DISK_BYTES
-from rig.errors import DeviceError, MediaError, RigError
+from rig.errors import DeviceError, MediaError, RigError, writing_to
 from rig.study.consent import granted_scopes
 from rig.study.manifest import ENDOSCOPE, CardCopy, Manifest, Stream
 from rig.study.protocol import AUDIO_SCOPE
@@ -55,16 +55,12 @@ class Collection:
         self._flashes = flashes_of(store, take)
 
     async def run(self, operator: str) -> Manifest:
-        try:
+        with writing_to(self._folder, "Free space, then collect again", RigError):
             self._store.disk.make_folder(self._folder)
             fetched = await asyncio.gather(*map(self._fetch, self._pending))
             return file_streams(
                 self._store, self.take, [one for group in fetched for one in group], "collect", operator
             )
-        except OSError as error:
-            raise RigError(
-                f"{self._folder} cannot be written: {error.strerror}. Free space, then collect again."
-            ) from error
 
     async def _fetch(self, stream: Stream) -> list[Ingested | Stream]:
         transfer = self.transfers[stream.name]
@@ -109,10 +105,8 @@ class Collection:
             return await self._download(camera, stream, clip)
 
     async def _download(self, camera: CameraDevice, stream: Stream, clip: str) -> Ingested:
-        transfer, received = (
-            self.transfers[stream.name],
-            self._folder / f"{stream.name}-{PurePosixPath(clip).name}",
-        )
+        transfer = self.transfers[stream.name]
+        received = self._folder / f"{stream.name}-{PurePosixPath(clip).name}"
         size_bytes = transfer.size_bytes = await camera.call(lambda driver: driver.size_of(clip))
         if stream.card and stream.card.size_bytes != size_bytes:
             raise DeviceError(f"{clip} is not the file that it was. Put the take's card back.")
@@ -135,15 +129,11 @@ class Collection:
         try:
             transfer.stage = "downloading"
             card = CardCopy(
-                path=clip,
-                size_bytes=size_bytes,
-                received_sha256=await camera.call(download, deadline_for(size_bytes)),
+                path=clip, size_bytes=size_bytes, received_sha256=await camera.call(download, deadline_for(size_bytes))
             )
             transfer.stage = "measuring"
-            stream, keep_audio = (
-                stream.changed(card=card, problem=None),
-                may_keep_audio(self._store, self.take),
-            )
+            stream = stream.changed(card=card, problem=None)
+            keep_audio = may_keep_audio(self._store, self.take)
             baseline = baseline_for(self._store, self._station.learnt, self.take.calibration_id, stream.name, "movie")
             job = partial(ingest_clip, stream, received, keep_audio, self._flashes, self.take.started_s, baseline)
             ingested = await self._workers.run(job, deadline_for(size_bytes))

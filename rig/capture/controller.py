@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 
 from rig.capture import planning, preflight
 from rig.capture.cards import Clearing, finish_erasures
-from rig.capture.checks import Check
+from rig.capture.checks import Check, failures
 from rig.capture.collect import Collection
 from rig.capture.importing import Imported
 from rig.capture.rolling import stop_cameras
@@ -247,7 +247,7 @@ class Controller:
         # What only a full preflight can see, such as a hidden LED, stands until the next one.
         checks = await preflight.quick_checks(self.station, self.store)
         checks += [check for check in self.checks if check.subject in ("LED", "signal", "pose")]
-        if self.checks or any(check.level == "failure" for check in checks):
+        if self.checks or failures(checks):
             self._checks = self._session_key, checks
         planning.refuse_on_failures(checks, visits.current_session(self.store))
         take = self.take = Take(

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rig.capture import planning, preflight
-from rig.capture.checks import Check
+from rig.capture.checks import failures, in_words
 from rig.capture.collect import Collection
 from rig.capture.states import Phase
 from rig.capture.station import Station
@@ -36,7 +36,8 @@ class DryRun:
         recording = Recording(sync=has_flashes, max_take_minutes=LONGEST_S / 60 + 1)
         store.protocol, self.phase = store.protocol.changed(recording=recording), Phase.STARTING
         checks = await preflight.quick_checks(station, store)
-        _refuse_on_failures(checks, dispensable)
+        if failed := failures(checks, dispensable):
+            raise RefusedError(in_words(failed))
         manifest = planning.new_manifest(store, station, Trial(store.protocol.tasks[0], PRACTICE_RUN), checks, OPERATOR)
         take = self.take = Take(store, station, manifest.changed(overrides=dict.fromkeys(dispensable, OPERATOR)))
 
@@ -66,8 +67,3 @@ def dry_run(folder: Path, station: Station, workers: Workers, group_access: bool
             yield DryRun(store, station, workers)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def _refuse_on_failures(checks: list[Check], dispensable: Names[str]) -> None:
-    if failures := [one for one in checks if one.level == "failure" and one.device not in dispensable]:
-        raise RefusedError(" ".join(dict.fromkeys(f"{check.device}: {check.text}" for check in failures)))

@@ -5,6 +5,7 @@ import shutil
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 from rig.capture.collect import deadline_for, may_keep_audio
 from rig.capture.filing import file_streams, flashes_of
@@ -21,14 +22,15 @@ from rig.study.store import Store
 from rig.sync.flashes import FlashLog
 from rig.sync.measure import measure_clip
 
+Outcome = Literal["imported", "already saved", "refused", "no match"]
+
 MAX_CLIPS = 5000
 
 
 @dataclass(frozen=True)
 class Imported:
     clip: str
-    # "imported", "already saved", "refused" or "no match".
-    outcome: str
+    outcome: Outcome
     detail: str
 
 
@@ -58,7 +60,7 @@ async def import_card(
 
 async def _import_clip(
     store: Store, workers: Workers, path: Path, camera: str | None, operator: str
-) -> tuple[str, str]:
+) -> tuple[Outcome, str]:
     size_bytes = path.stat().st_size
 
     def is_this_clip(card_path: str | None, known_bytes: int | None) -> bool:

@@ -4,7 +4,7 @@ import time
 import uuid
 from importlib.metadata import version
 
-from rig.capture.checks import Check
+from rig.capture.checks import Check, failures, in_words
 from rig.capture.station import Station
 from rig.errors import InputError, RefusedError
 from rig.study import visits
@@ -50,17 +50,14 @@ def refuse_to_mix(store: Store, simulated: bool) -> None:
 
 
 def refuse_on_failures(checks: list[Check], session: Session) -> None:
-    failures = [check for check in checks if check.level == "failure" and check.device not in session.overrides]
-    if failures:
-        lines = " ".join(dict.fromkeys(f"{check.device}: {check.text}" for check in failures))
-        raise RefusedError(f"Preflight failed. {lines} Fix this, or override the device with a reason.")
+    if failed := failures(checks, session.overrides):
+        raise RefusedError(f"Preflight failed. {in_words(failed)} Fix this, or override the device with a reason.")
 
 
 def new_manifest(store: Store, station: Station, trial: Trial, checks: list[Check], operator: str) -> Manifest:
     session, recording = visits.current_session(store), store.protocol.recording
     basis = basis_for_recording(store, store.participant(session.participant))
-    failed = [check for check in checks if check.level == "failure"]
-    absent = {check.device: check.text for check in failed if check.subject == "link"}
+    absent = {check.device: check.text for check in failures(checks) if check.subject == "link"}
     full = [
         camera.name for camera in station.cameras if camera.status and 0 <= camera.status.free_bytes < _FULL_CARD_BYTES
     ]
@@ -98,9 +95,7 @@ def new_manifest(store: Store, station: Station, trial: Trial, checks: list[Chec
         calibration_id=_calibration_id(store, streams),
         started_utc=now_utc(),
         started_s=time.monotonic(),
-        trigger="wired"
-        if station.config.trigger == "wired" and station.box and not station.box.problem
-        else "scheduled",
+        trigger=station.config.trigger if station.box and not station.box.problem else "scheduled",
         sync_required=recording.sync,
         keep_audio=recording.audio and AUDIO_SCOPE in basis.scopes,
         overrides=session.overrides,

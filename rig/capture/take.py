@@ -9,10 +9,11 @@ from datetime import timedelta
 from rig.capture import watch
 from rig.capture.checks import Check
 from rig.capture.listings import list_card, locate_clips, save_listing
-from rig.capture.preflight import NO_SIGNAL, disk_check
+from rig.capture.preflight import NO_SIGNAL
 from rig.capture.rolling import start_cameras, stop_cameras
 from rig.capture.states import Phase
 from rig.capture.station import Station, all_of
+from rig.capture.supplies import disk_check
 from rig.capture.timeline import Timeline
 from rig.capture.waiting import is_set_within
 from rig.devices.camera.driver import Camera
@@ -111,13 +112,10 @@ class Take:
         self.timeline.add_event("start", at_s=self.manifest.started_s)
         self._station.hand_endoscope_to_take()
 
-        async def list_cards() -> None:
+        async def roll_cameras() -> None:
             listings = await all_of(camera.call(_list_and_sync_ticks) for camera in self.cameras)
             serials = (camera.driver.config.serial for camera in self.cameras)
             save_listing(self._store, self.manifest, dict(zip(serials, listings, strict=True)))
-
-        async def roll_cameras() -> None:
-            await list_cards()
             token, is_wired = self.manifest.take_id[:8], self.manifest.trigger == "wired"
             limit_s = self._limit_s + _DEADLINE_MARGIN_S
             self.pressed_s = await start_cameras(self._station, self.cameras, token, limit_s, is_wired)
@@ -178,10 +176,8 @@ class Take:
 
     async def _watch(self) -> None:
         assert self.cue_s is not None
-        helpers = [
-            asyncio.create_task(self._keep_endoscope_open()),
-            asyncio.create_task(self._flash_now_and_then()),
-        ]
+        reopening = asyncio.create_task(self._keep_endoscope_open())
+        flashing = asyncio.create_task(self._flash_now_and_then())
         while not self.stop_asked.is_set():
             self._raise_alerts()
             if time.monotonic() - self.cue_s >= self._limit_s:
@@ -189,8 +185,8 @@ class Take:
                 self.stop_asked.set()
             await is_set_within(self.stop_asked, _WATCH_S)
         self.timeline.add_event("stop")
-        helpers[0].cancel()
-        await asyncio.wait(helpers)
+        reopening.cancel()
+        await asyncio.wait([reopening, flashing])
         await asyncio.sleep(self.cue_s + _SHORTEST_S - time.monotonic())
 
     def _raise_alerts(self) -> None:
@@ -200,12 +196,9 @@ class Take:
         alerts = [alert for camera in self.cameras for alert in watch.camera_alerts(camera, filmed_s)]
         if station.endoscope and self._records_endoscope:
             alerts += watch.endoscope_alerts(self.endoscope_status, station.endoscope.problem)
-        if station.box and station.box.problem and BOX not in self.manifest.overrides:
-            alerts.append(
-                watch.alert(BOX, "link", "failure", f"{station.box.problem} Without it, sync is only coarse.")
-            )
-        elif station.box and station.box.driver.resets != self._box_resets:
-            alerts.append(watch.alert(BOX, "reset", "warning", "It restarted, and works again. Check its cable."))
+        if box := station.box:
+            problem = None if BOX in self.manifest.overrides else box.problem
+            alerts += watch.box_alerts(problem, box.driver.resets != self._box_resets)
         alerts += watch.time_alerts(filmed_s, self.cue_s + self._limit_s - now_s, bool(self.cameras))
         if (disk := disk_check(station, self._store)).level == "failure":
             alerts.append(disk)
@@ -238,15 +231,9 @@ class Take:
     async def _stop_devices(self, line_may_drop: bool = True) -> None:
         # To a camera that is still armed, a drop of the line would mean "start".
         is_wired = self.manifest.trigger == "wired" and line_may_drop and self.cue_s is not None
-        stopping = [stop_cameras(self._station, self.cameras, is_wired)]
-        if self._station.endoscope:
-            stopping.append(self._stop_endoscope())
-        await asyncio.gather(*stopping)
+        endoscope = [self._station.endoscope.attempt(Endoscope.stop)] if self._station.endoscope else []
+        await asyncio.gather(stop_cameras(self._station, self.cameras, is_wired), *endoscope)
         self._station.forbid_resets(False)
-
-    async def _stop_endoscope(self) -> None:
-        assert self._station.endoscope
-        await self._station.endoscope.attempt(Endoscope.stop)
 
     async def _close(self) -> None:
         take = await locate_clips(self._store, self._station, self.manifest)

@@ -6,12 +6,12 @@ import time
 from collections.abc import Iterable
 
 from rig.study.disk import partial_of, sha256_of
-from rig.study.manifest import EVENTS_FILE, FLASHES_FILE, Manifest
+from rig.study.manifest import EVENT_COLUMNS, EVENTS_FILE, FLASH_COLUMNS, FLASHES_FILE, Manifest
 from rig.study.store import Store
 from rig.tables import as_text_cell, format_table
 
 log = logging.getLogger(__name__)
-_HEADERS = {FLASHES_FILE: ("time_s", "level"), EVENTS_FILE: ("time_s", "event", "note")}
+_HEADERS = {FLASHES_FILE: FLASH_COLUMNS, EVENTS_FILE: EVENT_COLUMNS}
 
 
 class Timeline:

@@ -27,7 +27,7 @@ class Workers:
 
     async def warm_up(self) -> None:
         """So that the first verdict does not wait for imports."""
-        await asyncio.gather(*(self.run(_load_libraries, 60) for _ in range(_COUNT)))
+        await asyncio.gather(*(self.run(os.getpid, 60) for _ in range(_COUNT)))
 
     async def run(self, job: Callable[[], Result], deadline_s: float) -> Result:
         if self._begun >= _JOBS_PER_POOL and not self._running:
@@ -42,7 +42,7 @@ class Workers:
         async with self._free:  # Waiting in line does not count against the deadline.
             for _ in range(2):  # One job's crash breaks the pool for its innocent neighbours too.
                 pool = self._pool = self._pool or ProcessPoolExecutor(
-                    _COUNT, multiprocessing.get_context("spawn"), end_with_parent
+                    _COUNT, multiprocessing.get_context("spawn"), _set_up_worker
                 )
                 try:
                     async with asyncio.timeout(deadline_s):
@@ -58,6 +58,7 @@ class Workers:
             stop_pool(pool)
 
 
-def _load_libraries() -> None:
+def _set_up_worker() -> None:
+    end_with_parent()
     importlib.import_module("rig.capture.ingest")
     importlib.import_module("cv2").setNumThreads(1)

@@ -6,8 +6,17 @@ from typing import Annotated, Any
 
 import typer
 
-from rig.cli.common import JsonOption, OperatorOption, StudyOption, client_for, on_records, print_json, print_table, say
-from rig.cli.takes import daemon_for
+from rig.cli.common import (
+    JsonOption,
+    OperatorOption,
+    StudyOption,
+    client_for,
+    daemon_for,
+    on_records,
+    print_json,
+    print_table,
+    say,
+)
 from rig.errors import InputError
 
 _SPEC_HELP = "charuco:4x5:54:40.5:DICT_4X4_1000 (squares, square mm, marker mm) or chess:9x6:25 (inner corners, mm)."

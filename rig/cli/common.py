@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,8 +19,7 @@ StudyOption = Annotated[
 ]
 RigOption = Annotated[Path | None, typer.Option("--rig", envvar="RIG_CONFIG", metavar="FILE", help="The rig file.")]
 OperatorOption = Annotated[
-    str | None,
-    typer.Option("--operator", envvar="RIG_OPERATOR", help="For the audit log. Default: your login name."),
+    str | None, typer.Option("--operator", envvar="RIG_OPERATOR", help="For the audit log. Default: your login name.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ReasonOption = Annotated[str | None, typer.Option("--reason", help="Why, in a few words.")]
@@ -34,6 +34,25 @@ def client_for(study: Path | None, operator: str | None = None) -> "Client":
     from rig.daemon.client import Client
 
     return Client(study if study and study.is_file() else find_study(study), operator)
+
+
+@contextmanager
+def daemon_for(study: Path | None, operator: str | None) -> Iterator["Client"]:
+    from rig.daemon.offline import wait_for_daemon
+
+    with client_for(study, operator) as client:
+        wait_for_daemon(client, patience_s=2)  # One that was started a moment ago may still be importing.
+        yield client
+
+
+def show_progress(snapshot: dict[str, Any]) -> None:
+    if not sys.stderr.isatty():
+        return
+    done, size = (sum(transfer[key] for transfer in snapshot["transfers"]) for key in ("done_bytes", "size_bytes"))
+    progress = f" {done / 1e6:.0f} of {size / 1e6:.0f} MB" if size else ""
+    if cleared := snapshot["cards_cleared"]:
+        progress = f" {cleared[0]} of {cleared[1]} clips"
+    print(f"\r{snapshot['phase']}{progress}".ljust(40), end="\r", file=sys.stderr, flush=True)
 
 
 def on_records(study: Path | None, operator: str | None, name: str, /, **arguments: object) -> Any:

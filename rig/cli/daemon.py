@@ -29,8 +29,7 @@ def daemon(
     study: StudyOption = None,
     rig: RigOption = None,
     listen: Annotated[
-        str | None,
-        typer.Option(metavar="HOST:PORT", help="Also serve clients with a key from `rig remote grant`."),
+        str | None, typer.Option(metavar="HOST:PORT", help="Also serve clients with a key from `rig remote grant`.")
     ] = None,
     with_parent: WithParentOption = False,
 ) -> None:
@@ -93,10 +92,7 @@ def status(
     if take := snapshot["take"]:
         print(f"{take['title']}: {take['elapsed_s']} s")
     print_table(["device", "state", ""], ([one["name"], one["state"], one["detail"]] for one in snapshot["devices"]))
-    for line in [
-        snapshot["failure"],
-        *(f"{alert['device']}: {alert['text']}" for alert in snapshot["alerts"]),
-    ]:
+    for line in [snapshot["failure"], *(f"{alert['device']}: {alert['text']}" for alert in snapshot["alerts"])]:
         if line:
             print(line)
     return None

@@ -3,8 +3,8 @@
 import time
 from typing import Any
 
-from rig.cli.common import say
-from rig.cli.takes import print_take, show_progress
+from rig.cli.common import say, show_progress
+from rig.cli.takes import print_take
 from rig.daemon.client import Client
 from rig.errors import RigError
 
@@ -49,7 +49,4 @@ def _unfinished_participant(client: Client) -> str | None:
     if session := client.status()["session"]:
         return str(session["participant"])
     rows = client.call("overview")["participants"]
-    return next(
-        (row["id"] for row in rows if row["has_more_to_do"] and row["consent"] in ("given", "not asked")),
-        None,
-    )
+    return next((row["id"] for row in rows if row["has_more_to_do"] and row["consent"] in ("given", "not asked")), None)

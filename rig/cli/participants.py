@@ -69,13 +69,7 @@ def overview(
         )
         print()
         rows = (
-            [
-                one["id"],
-                one["group"],
-                one["consent"],
-                f"{one['trials_done']}/{one['trials']}",
-                one["attention"],
-            ]
+            [one["id"], one["group"], one["consent"], f"{one['trials_done']}/{one['trials']}", one["attention"]]
             for one in view["participants"]
         )
         print_table(["id", "group", "consent", "trials", "attention"], rows)

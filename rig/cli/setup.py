@@ -27,10 +27,10 @@ def setup(
     """Find the devices, name each camera as it blinks, and write the rig file. Run it again to swap a camera."""
     from pydantic import ValidationError
 
-    from rig.daemon.server import owning_devices
     from rig.devices.box.driver import TriggerBox
     from rig.devices.config import RigConfig, read_rig, rig_to_toml
     from rig.devices.discovery import capture_devices, find_cameras, likely_box_ports
+    from rig.devices.ownership import owning_devices
     from rig.study.base import describe
     from rig.study.disk import Disk
 
@@ -67,8 +67,8 @@ def selftest(
     as_json: JsonOption = False,
 ) -> None:
     """Record a few takes of the empty bench, measure how the devices behave, and keep that beside the rig file."""
-    from rig.daemon.server import owning_devices
     from rig.devices.config import find_rig_file, read_rig
+    from rig.devices.ownership import owning_devices
     from rig.selftest.report import write_report
     from rig.selftest.run import self_test
 

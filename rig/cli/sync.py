@@ -13,12 +13,10 @@ def sync(
     clips: Annotated[list[Path], typer.Argument(metavar="CLIP...")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="For sync.json, and a table of frame times per clip.")],
     flashes: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The LED's log. Without one, clips are aligned to the first."),
+        Path | None, typer.Option(metavar="FILE", help="The LED's log. Without one, clips are aligned to the first.")
     ] = None,
     rates: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The cameras' clock rates: used, then improved or made."),
+        Path | None, typer.Option(metavar="FILE", help="The cameras' clock rates: used, then improved or made.")
     ] = None,
     picture: Annotated[bool, typer.Option("--picture", help="Also draw what was found, as sync.png.")] = False,
     as_json: JsonOption = False,

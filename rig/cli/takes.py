@@ -1,10 +1,6 @@
 """Commands that record takes and decide on them."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -16,40 +12,19 @@ from rig.cli.common import (
     RunOption,
     StudyOption,
     TaskOption,
-    client_for,
+    daemon_for,
     on_records,
     print_checks,
     print_json,
     print_table,
     say,
+    show_progress,
     sync_cells,
 )
-
-if TYPE_CHECKING:
-    from rig.daemon.client import Client
 
 TakeArgument = Annotated[
     str | None, typer.Argument(metavar="[TAKE]", help="A take's folder. Default: the one that awaits review.")
 ]
-
-
-@contextmanager
-def daemon_for(study: Path | None, operator: str | None) -> Iterator["Client"]:
-    from rig.daemon.offline import wait_for_daemon
-
-    with client_for(study, operator) as client:
-        wait_for_daemon(client, patience_s=2)  # One that was started a moment ago may still be importing.
-        yield client
-
-
-def show_progress(snapshot: dict[str, Any]) -> None:
-    if not sys.stderr.isatty():
-        return
-    done, size = (sum(transfer[key] for transfer in snapshot["transfers"]) for key in ("done_bytes", "size_bytes"))
-    progress = f" {done / 1e6:.0f} of {size / 1e6:.0f} MB" if size else ""
-    if cleared := snapshot["cards_cleared"]:
-        progress = f" {cleared[0]} of {cleared[1]} clips"
-    print(f"\r{snapshot['phase']}{progress}".ljust(40), end="\r", file=sys.stderr, flush=True)
 
 
 def print_take(take: dict[str, Any], as_json: bool) -> bool:
@@ -138,10 +113,7 @@ def collect(study: StudyOption = None, operator: OperatorOption = None) -> None:
 
 
 def accept(
-    take: TakeArgument = None,
-    reason: ReasonOption = None,
-    study: StudyOption = None,
-    operator: OperatorOption = None,
+    take: TakeArgument = None, reason: ReasonOption = None, study: StudyOption = None, operator: OperatorOption = None
 ) -> None:
     """Accept a take, in place of any other of its trial. One with a fault needs a reason."""
     accepted = on_records(study, operator, "accept", take=take, reason=reason)
@@ -152,10 +124,7 @@ def accept(
 
 
 def reject(
-    take: TakeArgument = None,
-    reason: ReasonOption = None,
-    study: StudyOption = None,
-    operator: OperatorOption = None,
+    take: TakeArgument = None, reason: ReasonOption = None, study: StudyOption = None, operator: OperatorOption = None
 ) -> None:
     """Reject a take, so that its trial is due again. The take is kept."""
     rejected = on_records(study, operator, "reject", take=take, reason=reason)

@@ -14,13 +14,14 @@ from rig.cli.common import (
     StudyOption,
     TaskOption,
     client_for,
+    daemon_for,
     on_records,
     print_checks,
     print_json,
     print_table,
     say,
+    show_progress,
 )
-from rig.cli.takes import daemon_for, show_progress
 from rig.errors import InputError
 from rig.study.home import find_study
 
@@ -45,9 +46,7 @@ def verify(
 
 
 def backup(
-    destination: Annotated[Path, typer.Argument(metavar="DEST")],
-    study: StudyOption = None,
-    as_json: JsonOption = False,
+    destination: Annotated[Path, typer.Argument(metavar="DEST")], study: StudyOption = None, as_json: JsonOption = False
 ) -> None:
     """Make or update a verified copy of the study. Erasures are carried over."""
     from rig.study.backup import back_up
@@ -108,8 +107,7 @@ def import_card(
         print_json(results)
     else:
         print_table(
-            ["clip", "outcome", ""],
-            ([Path(one["clip"]).name, one["outcome"], one["detail"]] for one in results),
+            ["clip", "outcome", ""], ([Path(one["clip"]).name, one["outcome"], one["detail"]] for one in results)
         )
     outcomes = {one["outcome"] for one in results}
     raise typer.Exit("refused" in outcomes or outcomes == {"no match"})
@@ -125,7 +123,7 @@ def doctor(
     as_json: JsonOption = False,
 ) -> None:
     """Check this computer and the devices, and say how to mend what is wrong."""
-    from rig.daemon.support import examine, write_bundle
+    from rig.doctor import examine, write_bundle
 
     try:
         root = find_study(study)
@@ -146,6 +144,6 @@ def doctor(
 
 def schemas(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Write the JSON Schema of every stored format."""
-    from rig.daemon.schemas import write_schemas
+    from rig.schemas import write_schemas
 
     write_schemas(folder)

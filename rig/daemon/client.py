@@ -105,10 +105,8 @@ class Client:
         try:
             if address.server_key:
                 socket.curve_serverkey = address.server_key.encode()
-                socket.curve_publickey, socket.curve_secretkey = (
-                    address.public_key.encode(),
-                    address.secret_key.encode(),
-                )
+                socket.curve_publickey = address.public_key.encode()
+                socket.curve_secretkey = address.secret_key.encode()
             socket.connect(address.endpoint)
         except zmq.ZMQError as error:
             socket.close()

@@ -31,9 +31,7 @@ def wait_for_daemon(client: Client, patience_s: float = 0.0) -> dict[str, Any]:
 
 def call_on_records(client: Client, name: str, **arguments: object) -> Any:
     return _either(
-        client,
-        lambda: client.call_when_free(name, **arguments),
-        lambda: _call_directly(client, name, arguments),
+        client, lambda: client.call_when_free(name, **arguments), lambda: _call_directly(client, name, arguments)
     )
 
 

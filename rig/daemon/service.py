@@ -58,8 +58,7 @@ class Service:
             return _refusal(_id_in(message), InputError(f"The daemon cannot use this request. {describe(error)}"))
         if not is_authenticated and not secrets.compare_digest(request.secret.encode(), self.secret.encode()):
             return _refusal(
-                request.id,
-                RefusedError("The daemon does not know this client. Connect through the study's folder."),
+                request.id, RefusedError("The daemon does not know this client. Connect through the study's folder.")
             )
         try:
             command = request.command
@@ -86,10 +85,8 @@ class Service:
     def _refresh(self) -> Snapshot:
         self._stale.clear()
         if (content := snapshot_of(self.controller, self._guide.progress, self._step)) != self._content:
-            self._content, self._snapshot = (
-                content,
-                content.model_copy(update={"number": self._snapshot.number + 1}),
-            )
+            self._content = content
+            self._snapshot = content.model_copy(update={"number": self._snapshot.number + 1})
             self._newer.set()
             self._newer = asyncio.Event()
         return self._snapshot

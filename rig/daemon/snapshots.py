@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from rig.calibrate.progress import Progress
+from rig.capture.checks import failures
 from rig.capture.controller import Controller
-from rig.capture.preflight import supplies_of
 from rig.capture.states import Phase
 from rig.capture.station import CameraDevice
+from rig.capture.supplies import supplies_of
 from rig.daemon.overviews import trial_views
 from rig.daemon.views import DeviceView, SessionView, Snapshot, TakeView, TransferView
 from rig.study import consent, visits
@@ -18,12 +19,10 @@ from rig.study.records import Session
 
 
 def snapshot_of(controller: Controller, calibration: Progress, step: str) -> Snapshot:
-    store, take, collection, clearing = (
-        controller.store,
-        controller.take,
-        controller.collection,
-        controller.clearing,
-    )
+    store = controller.store
+    take = controller.take
+    collection = controller.collection
+    clearing = controller.clearing
     session = store.open_session
     return Snapshot(
         step=step,
@@ -57,13 +56,10 @@ def _session(controller: Controller, session: Session) -> SessionView:
     unconfirmed = set(visits.unconfirmed_steps(store, session))
     uncollected = sum(take.status == "uncollected" for take in store.takes_of(participant.id))
     has_trials_left = any(trial.state == "to do" for trial in trials)
-    has_failures = any(
-        check.level == "failure" and check.device not in session.overrides for check in controller.checks
-    )
     towards_recording = {
         "consent": consent.standing(store, participant) not in ("given", "waived"),
         "briefing": unconfirmed - {PRIVACY_STEP},
-        "preflight": unconfirmed or has_failures,
+        "preflight": unconfirmed or failures(controller.checks, session.overrides),
         "record": True,
     }
     due = {

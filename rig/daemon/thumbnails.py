@@ -10,7 +10,7 @@ import cv2
 
 from rig.arrays import Pixels
 from rig.capture.controller import Controller
-from rig.capture.preflight import live_views
+from rig.capture.looking import live_views
 from rig.capture.states import Phase
 from rig.daemon.views import Thumbnail
 from rig.errors import DeviceError, MediaError

@@ -58,10 +58,8 @@ class ClipDataset:
         times_s = interval.start_s + (np.arange(self._frames) + 0.5) / self._frames * (
             interval.end_s - interval.start_s
         )
-        instants, errors = (
-            list(take.read(times_s, self.views, self._size)),
-            take.labels.errors_during(interval.start_s, interval.end_s),
-        )
+        instants = list(take.read(times_s, self.views, self._size))
+        errors = take.labels.errors_during(interval.start_s, interval.end_s)
         return {
             "video": np.array([[one.views[name].image for one in instants] for name in self.views]),
             "label": self.gestures.index(interval.label),

@@ -1,6 +1,5 @@
 """One view of a take: when each of its frames was exposed, and which of them shows a given instant."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -11,6 +10,7 @@ import numpy as np
 
 from rig.arrays import Floats, Ints
 from rig.errors import InputError
+from rig.study.disk import check_unchanged
 from rig.study.manifest import CHECKSUMS_FILE, ENDOSCOPE, Manifest, Stream
 from rig.study.masks import Mask, Masks
 from rig.study.store import read_checksums
@@ -135,11 +135,8 @@ def _unusable(take: Manifest, sync_within_frames: float) -> Iterator[tuple[str, 
 
 
 def unchanged_text(path: Path) -> str:
-    """One of a take's tables. Times that were changed would misalign it without a sign."""
-    data = path.read_bytes() if path.exists() else b""
-    if hashlib.sha256(data).hexdigest() != read_checksums(path.with_name(CHECKSUMS_FILE)).get(path.name):
-        raise InputError(f"{path} is missing, or changed since it was saved. Restore it from a backup.")
-    return data.decode()
+    """One of a take's tables."""
+    return check_unchanged(path, read_checksums(path.with_name(CHECKSUMS_FILE)).get(path.name)).read_bytes().decode()
 
 
 @lru_cache(maxsize=64)

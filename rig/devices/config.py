@@ -8,9 +8,8 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from rig.errors import InputError
-from rig.study.base import MAX_DOCUMENT_BYTES, Label, Model, Text, parse_toml
+from rig.study.base import Label, Model, Text, read_toml
 from rig.study.manifest import BOX, ENDOSCOPE, HOST
-from rig.tables import read_text
 
 MAX_CAMERAS = 32
 PTPIP_ADDRESS = re.compile(r"ptpip://(?P<host>[^:/\s]+)(?::(?P<port>\d{1,5}))?")
@@ -90,7 +89,7 @@ def find_rig_file(given: Path | None, study: Path | None = None) -> Path:
 
 
 def read_rig(path: Path) -> RigConfig:
-    return parse_toml(RigConfig, read_text(path, MAX_DOCUMENT_BYTES), path)
+    return read_toml(RigConfig, path)
 
 
 def rig_to_toml(config: RigConfig) -> str:

@@ -13,10 +13,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from rig.errors import InputError, RefusedError, RigError
+from rig.errors import RefusedError, RigError
 from rig.export.jobs import Job, executor_for, recipe_of, run_job
+from rig.locks import holding
 from rig.study.derived import labels_folder
 from rig.study.disk import Disk, checksum_lines, partial_of, sha256_of
 from rig.study.manifest import CHECKSUMS_FILE
@@ -43,14 +42,7 @@ def open_folder(root: Path, owner: str, purpose: str, is_bag: bool) -> Iterator[
     is_ours = (root / _LOG_FILE).exists() or (root / _LOCK_FILE).exists()
     if root.is_file() or (root.exists() and not is_ours and not all(map(is_litter, root.iterdir()))):
         raise RefusedError(f"{root} is not empty, and is no earlier export. Choose a new folder.")
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(root / _LOCK_FILE).acquire(timeout=0)
-    except Timeout as error:
-        raise RefusedError(f"Another export is writing {root}. Wait for it.") from error
-    except OSError as error:
-        raise InputError(f"{root} cannot be written: {error.strerror}. Choose another folder.") from error
-    with lock:
+    with holding(root / _LOCK_FILE, RefusedError(f"Another export is writing {root}. Wait for it.")):
         yield ExportFolder(root, recipe_of(owner, is_bag), purpose, is_bag)
 
 

@@ -5,9 +5,8 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from rig.study.base import MAX_DOCUMENT_BYTES, Key, Label, Model, parse_toml
+from rig.study.base import Key, Label, Model, read_toml
 from rig.study.protocol import built_in_or_file
-from rig.tables import read_text
 
 
 class Preset(Model):
@@ -44,4 +43,4 @@ class Preset(Model):
 
 def read_preset(name_or_path: str) -> Preset:
     path = built_in_or_file("preset", Path(__file__).with_name("presets"), name_or_path)
-    return parse_toml(Preset, read_text(path, MAX_DOCUMENT_BYTES), path)
+    return read_toml(Preset, path)

@@ -13,11 +13,10 @@ import numpy as np
 from rig.arrays import Ints, Pixels
 from rig.dataset import View
 from rig.dataset.decoding import Size, open_cursor
-from rig.dataset.view import NO_FRAME, Segment
-from rig.errors import RigError
+from rig.dataset.view import NO_FRAME
 from rig.export.jobs import Paths
 from rig.media.writer import VideoWriter, delivery_encoding
-from rig.study.disk import sha256_of
+from rig.study.disk import check_unchanged
 
 BLACK = (16, 128, 128)
 
@@ -73,12 +72,6 @@ def recipe_of_view(view: View) -> object:
     return view.name, view.cue_s, view.mask, [(one.stream.sha256, one.stream.sync) for one in view.segments]
 
 
-def check_source(segment: Segment) -> None:
-    """Damaged video mostly still decodes."""
-    if not segment.video.is_file() or sha256_of(segment.video) != segment.stream.sha256:
-        raise RigError(f"{segment.video} is missing, or changed since it was saved. Restore it from a backup.")
-
-
 def shots(view: View, frames: Ints, size: Size) -> Iterator[Shot]:
     """Each source is decoded once, as long as `frames` only rise."""
     with ExitStack() as resources:
@@ -90,7 +83,8 @@ def shots(view: View, frames: Ints, size: Size) -> Iterator[Shot]:
                 holder, number = view.locate(int(frame))
                 if cursor is None or holder is not segment:
                     resources.close()
-                    check_source(segment := holder)
+                    segment = holder
+                    check_unchanged(segment.video, segment.stream.sha256)
                     cursor = resources.enter_context(closing(open_cursor(segment)))
                 picture = cursor.picture(number)
                 shot = Shot(_masked(view, picture.limited_planes()), is_bt709 := picture.is_bt709).scaled(size)

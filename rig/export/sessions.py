@@ -11,20 +11,28 @@ from pathlib import Path
 from calibration.formats import ANIPOSE_FILE
 from rig.dataset import Study, Take
 from rig.dataset.labels import labels_file, versions_of
-from rig.dataset.view import Segment
-from rig.errors import MediaError, RigError
+from rig.errors import MediaError
 from rig.export.folder import Outcome
 from rig.export.jobs import Job, Paths, document, recipe_of
-from rig.export.render import BLACK, Quality, Shot, check_source, even_size
+from rig.export.render import BLACK, Quality, Shot, even_size
 from rig.export.run import Order, carry_out
 from rig.export.scrubbing import shareable_protocol, without_consent_record, without_details
 from rig.export.splits import SPLITS_FOLDER, stored_splits
 from rig.media.clip import Clip
 from rig.media.remux import copy_video_only
 from rig.media.writer import VideoWriter, delivery_encoding
-from rig.study.disk import checksum_lines, sha256_of
+from rig.study.disk import check_unchanged, checksum_lines, sha256_of
 from rig.study.home import PROTOCOL_FILE
-from rig.study.manifest import CHECKSUMS_FILE, ENDOSCOPE, EVENTS_FILE, FLASHES_FILE, MANIFEST_FILE, Manifest, Stream
+from rig.study.manifest import (
+    CHECKSUMS_FILE,
+    ENDOSCOPE,
+    EVENT_COLUMNS,
+    EVENTS_FILE,
+    FLASHES_FILE,
+    MANIFEST_FILE,
+    Manifest,
+    Stream,
+)
 from rig.study.masks import MASKS_FILE, Mask, Masks
 from rig.study.protocol import AUDIO_SCOPE
 from rig.study.store import read_checksums
@@ -110,16 +118,13 @@ def _write_take(
 ) -> None:
     targets, sums = {Path(name).name: path for name, path in paths.items()}, read_checksums(source / CHECKSUMS_FILE)
     for name in (FLASHES_FILE, EVENTS_FILE, *(str(stream.frames_file) for stream in take.streams)):
-        if not (source / name).is_file() or sha256_of(source / name) != sums.get(name):
-            raise RigError(f"{source / name} is missing, or changed since it was saved. Restore it from a backup.")
-        shutil.copyfile(source / name, targets[name])
+        shutil.copyfile(check_unchanged(source / name, sums.get(name)), targets[name])
     if not extras.details:
         with (source / EVENTS_FILE).open(encoding="utf-8", newline="") as lines:
             rows = [[row["time_s"], row["event"], ""] for row in csv.DictReader(lines)]
-        targets[EVENTS_FILE].write_bytes(format_table(["time_s", "event", "note"], rows))
+        targets[EVENTS_FILE].write_bytes(format_table(EVENT_COLUMNS, rows))
     for stream in take.streams:
-        name, video = _video_name(stream, masks), source / str(stream.file)
-        check_source(Segment(video, stream, 0))
+        name, video = _video_name(stream, masks), check_unchanged(source / str(stream.file), stream.sha256)
         is_cameras_own = stream.card is not None and stream.card.received_sha256 == stream.sha256
         if not (mask := masks.of(stream.name)).is_empty:
             _encode_masked(Clip.open(video), mask, quality, targets[name], threads)

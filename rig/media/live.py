@@ -52,11 +52,9 @@ class LiveSource:
             raise MediaError("it gives no video. Check the source in the rig file")
         self.stream = self._container.streams.video[0]
         self.stream.codec_context.thread_count = 1
-        self.codec, self.width, self.height = (
-            self.stream.codec_context.name,
-            self.stream.width,
-            self.stream.height,
-        )
+        self.codec = self.stream.codec_context.name
+        self.width = self.stream.width
+        self.height = self.stream.height
         self.pixel_format = self.stream.codec_context.pix_fmt
         self.fps = float(self.stream.average_rate or self.stream.guessed_rate or 0)
         # AVFoundation states no rate, but refuses one that it lacks.
@@ -126,11 +124,9 @@ class LiveRecording:
         if source.is_uncompressed:
             rate = Fraction(source.fps or 25).limit_denominator(1001)
             self._stream = self._container.add_stream("libx264", rate, _LIVE_X264)
-            self._stream.width, self._stream.height, self._stream.pix_fmt = (
-                source.width,
-                source.height,
-                "yuv420p",
-            )
+            self._stream.width = source.width
+            self._stream.height = source.height
+            self._stream.pix_fmt = "yuv420p"
             self._stream.codec_context.time_base = _MILLISECOND
             self._stream.codec_context.color_range = ColorRange.MPEG
             self._stream.codec_context.thread_count = 1
@@ -151,12 +147,10 @@ class LiveRecording:
             self._container.mux(self._stream.encode(planar))
         else:
             packet = av.Packet(frame.data)
-            packet.stream, packet.time_base, packet.pts, packet.dts = (
-                self._stream,
-                _MILLISECOND,
-                pts_ms,
-                dts_ms,
-            )
+            packet.stream = self._stream
+            packet.time_base = _MILLISECOND
+            packet.pts = pts_ms
+            packet.dts = dts_ms
             packet.is_keyframe = frame.is_keyframe
             self._container.mux(packet)
         return pts_ms / 1000

@@ -8,7 +8,7 @@ import numpy as np
 
 from calibration.motion import Motion, motion_between
 from rig.arrays import Pixels
-from rig.capture.checks import Check, Level
+from rig.capture.checks import Level, finding
 from rig.capture.learnt import CameraFacts, Learnt
 from rig.media.clip import Clip
 from rig.selftest.observations import Observations, TrialTake
@@ -34,7 +34,7 @@ def findings(seen: Observations) -> Learnt:
     results, facts = _synced(seen.takes[0], streams) if streams else {}, {}
     for stream in streams:
         result = results.get(stream.name)
-        found = [*_clip(seen, stream, result), *(_led(result) if result else ())]
+        found = [*_clip(seen, stream, result), *(_led(result) if result and result.glimpses else ())]
         if stream.role == "camera":
             returned, is_harmless = _lens_return(seen, stream), _live_view_is_harmless(seen, stream)
             found += _camera(seen, stream, returned, is_harmless)
@@ -48,8 +48,8 @@ def findings(seen: Observations) -> Learnt:
             )
         else:
             found += _latency(seen.takes[0], stream)
-        checks += [Check(device=stream.name, subject=subject, level=level, text=text) for subject, level, text in found]
-    checks += [Check(device="rig", subject=subject, level=level, text=text) for subject, level, text in _whole(seen)]
+        checks += [finding(stream.name, *one) for one in found]
+    checks += [finding("rig", *one) for one in _whole(seen)]
     return Learnt(created_utc=now_utc(), cameras=facts, findings=checks)
 
 
@@ -102,7 +102,7 @@ def _camera(seen: Observations, stream: Stream, returned: Motion | None, is_harm
         yield "start", "ok", f"the first frame comes {min(delays_s):.2f} to {max(delays_s):.2f} s after the key"
     yield _statuses(seen.takes[0].statuses.get(name, []))
     # A camera may keep its locks for one clip only.
-    locks = [_locks(Clip.open(take.video(own))) for take, own in _across_takes(seen, name)[:2]]
+    locks = [_locks(Clip.open(take.video(own))) for take, own in _across_takes(seen, name)[:2] if own.file]
     yield next((found for found in locks if found[1] != "ok"), locks[0])
     if is_harmless:
         yield "live view", "ok", "harmless while filming, so takes will show it"

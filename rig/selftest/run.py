@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rig.capture import preflight
 from rig.capture.cards import Clearing
-from rig.capture.checks import Check
+from rig.capture.checks import failures, outcome
 from rig.capture.collect import deadline_for
 from rig.capture.dry_run import OPERATOR, DryRun, dry_run
 from rig.capture.learnt import Learnt
@@ -50,7 +50,7 @@ async def _run(
             try:
                 await test.run(seconds, has_helper)
             except RigError as error:
-                test.seen.checks.append(Check(device="rig", subject="take", level="failure", text=str(error)))
+                test.seen.checks.append(outcome("rig", "take", str(error)))
             if station.cameras:
                 tell("Deleting the test clips from the cards...")
                 await test.try_deleting()
@@ -88,7 +88,7 @@ class _SelfTest:
         return [camera for camera in self._station.cameras if camera.status]
 
     async def _take(self, seconds: float, has_live_view: bool = False) -> TrialTake:
-        failed = {check.device for check in self.seen.checks if check.level == "failure"}
+        failed = {check.device for check in failures(self.seen.checks)}
         has_flashes = self._station.box is not None and not self._station.box.problem
         statuses: dict[str, list[int | None]] = {camera.name: [] for camera in self._cameras}
         pictures = dict.fromkeys(statuses, 0)
@@ -153,7 +153,7 @@ class _SelfTest:
         try:
             await Clearing(self._dry.store, self._station, self._dry.workers, OPERATOR).run()
         except RigError as error:
-            self.seen.checks.append(Check(device="rig", subject="deleting", level="failure", text=str(error)))
+            self.seen.checks.append(outcome("rig", "deleting", str(error)))
             return
         await asyncio.gather(*(camera.attempt(Camera.prepare) for camera in cameras))
         self.seen.problem_after_deleting = {camera.name: camera.problem for camera in cameras}

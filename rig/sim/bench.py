@@ -39,26 +39,14 @@ def _textures() -> tuple[Pixels, Pixels]:
     cv2.rectangle(bench, _texel(-98, -62), _texel(98, 88), (28, 66, 62), -1)
     cv2.rectangle(bench, _texel(-95, -59), _texel(95, 85), (205, 208, 204), -1)
     for mark_mm in range(-85, 36, 5):  # A ruler along the board.
-        cv2.line(
-            bench,
-            _texel(mark_mm, 80),
-            _texel(mark_mm, 74 if mark_mm % 10 else 69),
-            (50, 50, 55),
-            1,
-            cv2.LINE_AA,
-        )
+        cv2.line(bench, _texel(mark_mm, 80), _texel(mark_mm, 74 if mark_mm % 10 else 69), (50, 50, 55), 1, cv2.LINE_AA)
     cv2.rectangle(bench, _texel(51, 61), _texel(73, 83), (30, 30, 34), -1)  # The LED's housing.
     cv2.rectangle(bench, _texel(125, -40), _texel(215, 110), (168, 174, 180), -1)  # An instrument tray.
     cv2.rectangle(bench, _texel(131, -34), _texel(209, 104), (122, 128, 136), -1)
     for x_mm in (148, 170, 192):
         for lean_mm in (-6, 6):
             cv2.line(
-                bench,
-                _texel(x_mm + lean_mm, -15),
-                _texel(x_mm - lean_mm / 3, 92),
-                (222, 226, 230),
-                3,
-                cv2.LINE_AA,
+                bench, _texel(x_mm + lean_mm, -15), _texel(x_mm - lean_mm / 3, 92), (222, 226, 230), 3, cv2.LINE_AA
             )
             cv2.circle(bench, _texel(x_mm + lean_mm, -21), 8, (222, 226, 230), 2, cv2.LINE_AA)
     for corner in ((-190, 20), (-180, 32)):  # Gauze.

@@ -91,10 +91,7 @@ class SimulatedBox:
             self._send(request_id, "OK", PROTOCOL_VERSION)
         else:
             if not self._last or self._last[0] != request_id:
-                self._last = (
-                    request_id,
-                    self._obey(verb, *(int(word) for word in arguments if word.isdecimal())),
-                )
+                self._last = (request_id, self._obey(verb, *(int(word) for word in arguments if word.isdecimal())))
             self._send(*self._last)
 
     def _obey(self, verb: str, number: int = 0, *states_us: int) -> str:

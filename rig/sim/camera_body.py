@@ -169,8 +169,7 @@ class CameraBody:
         now_s = time.monotonic()
         rgb = self._picture(now_s, self.world.lit_share(now_s - 0.06, now_s - 0.04))
         ycrcb = cv2.cvtColor(
-            cv2.resize(rgb * self.in_record_mode, (720, 240), interpolation=cv2.INTER_AREA),
-            cv2.COLOR_RGB2YCrCb,
+            cv2.resize(rgb * self.in_record_mode, (720, 240), interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2YCrCb
         )
         luma, chroma = ycrcb[..., 0].reshape(240, -1, 4), ycrcb[:, 1::4, 1:].astype(np.uint8) ^ 0x80
         groups = np.dstack([chroma[..., 1], luma[..., 0], chroma[..., 0], luma[..., 1:]])

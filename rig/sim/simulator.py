@@ -9,10 +9,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from filelock import FileLock, Timeout
 
 from rig.devices.config import BoxConfig, CameraConfig, EndoscopeConfig, RigConfig, read_rig, rig_to_toml
-from rig.errors import InputError, RefusedError
+from rig.errors import RefusedError, writing_to
+from rig.locks import holding
 from rig.sim.box import SimulatedBox
 from rig.sim.camera_body import CameraBody, Traits
 from rig.sim.endoscope import FPS, SimulatedEndoscope
@@ -44,21 +44,13 @@ class Simulator:
 
 @contextmanager
 def simulate(
-    folder: Path,
-    seed: int = 0,
-    cameras: int = 5,
-    endoscope: bool = True,
-    link_bytes_per_s: float | None = None,
+    folder: Path, seed: int = 0, cameras: int = 5, endoscope: bool = True, link_bytes_per_s: float | None = None
 ) -> Iterator[Simulator]:
     """A folder keeps its first seed, and its ports where it can, so that it is the same rig every time."""
-    try:
+    with writing_to(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = FileLock(folder / "simulator.lock").acquire(timeout=5)
-    except Timeout as error:
-        raise RefusedError(f"A simulator is already running in {folder}. Stop it, or use another folder.") from error
-    except OSError as error:
-        raise InputError(f"{folder} cannot be written: {error.strerror}. Choose another folder.") from error
-    with lock:
+    busy = RefusedError(f"A simulator is already running in {folder}. Stop it, or use another folder.")
+    with holding(folder / "simulator.lock", busy, wait_s=5):
         world, threads = World(folder.resolve()), []
         try:
             simulator, loops = _build(world, seed, cameras, endoscope, link_bytes_per_s)

@@ -106,6 +106,10 @@ def read_json(model: type[M], path: Path) -> M:
         raise InputError(f"{path}: {describe(error)} If the file is damaged, restore it from a backup.") from error
 
 
+def read_toml(model: type[M], path: Path) -> M:
+    return parse_toml(model, read_text(path, MAX_DOCUMENT_BYTES), path)
+
+
 def parse_toml(model: type[M], text: str, path: Path) -> M:
     try:
         return model.model_validate(tomllib.loads(text))

@@ -7,6 +7,7 @@ from pathlib import Path
 from rig.errors import InputError
 from rig.study.audit import Act
 from rig.study.base import now_utc, read_json
+from rig.study.disk import check_unchanged
 from rig.study.records import CALIBRATION_FILE, CalibrationRecord
 from rig.study.store import Store
 
@@ -23,11 +24,7 @@ def keep_calibration(store: Store, files: Mapping[str, bytes], operator: str, /,
 
 
 def files_of(folder: Path, record: CalibrationRecord) -> dict[str, bytes]:
-    files = {name: (folder / name).read_bytes() if (folder / name).is_file() else b"" for name in record.files}
-    for name, data in files.items():
-        if hashlib.sha256(data).hexdigest() != record.files[name]:
-            raise InputError(f"{folder / name}: missing, or changed since it was saved. Restore it from a backup.")
-    return files
+    return {name: check_unchanged(folder / name, sha256).read_bytes() for name, sha256 in record.files.items()}
 
 
 def adopt_calibration(store: Store, folder: Path, operator: str) -> CalibrationRecord:

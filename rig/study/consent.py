@@ -112,11 +112,7 @@ def _history(store: Store, participant: str) -> ConsentHistory:
 
 
 def _event(
-    store: Store,
-    participant: Participant,
-    kind: Literal["consent", "withdrawal"],
-    granted: set[str],
-    operator: str,
+    store: Store, participant: Participant, kind: Literal["consent", "withdrawal"], granted: set[str], operator: str
 ) -> ConsentEvent:
     form = store.protocol.consent
     return ConsentEvent(

@@ -11,7 +11,7 @@ from rig.study.manifest import Manifest, Status
 from rig.study.protocol import AUDIO_SCOPE, Trial
 from rig.study.records import Participant, Session
 from rig.study.store import Store
-from rig.study.visits import need_reason
+from rig.study.visits import need_reason, next_session_number
 
 
 def find_take(store: Store, name: str) -> Manifest:
@@ -96,11 +96,7 @@ def move(store: Store, take: Manifest, participant: Participant, trial: Trial, r
     new_names = {name: name.replace(take.stem, moved.stem) for name in sums}
     steps = [journal.rename(take.folder, moved.folder)]
     steps += [journal.rename(moved.folder / old, moved.folder / new) for old, new in new_names.items() if old != new]
-    details: dict[str, str | int] = {
-        "take_id": take.take_id,
-        "from": str(take.folder),
-        "to": str(moved.folder),
-    }
+    details: dict[str, str | int] = {"take_id": take.take_id, "from": str(take.folder), "to": str(moved.folder)}
     store.commit(
         *sessions,
         moved := moved.changed(streams=streams),
@@ -117,7 +113,7 @@ def _session_for(store: Store, participant: Participant, take: Manifest, operato
     day = take.date.astimezone().date()
     return next((session for session in own if session.started_utc.astimezone().date() == day), None) or Session(
         participant=participant.id,
-        number=1 + max((session.number for session in own), default=0),
+        number=next_session_number(store, participant.id),
         operator=operator,
         started_utc=take.date,
         ended_utc=now_utc(),

@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from rig.errors import InputError
+
 _RESERVE_BYTES = 2 * 2**20
 
 
@@ -124,3 +126,10 @@ def checksum_lines(hashes: Mapping[str, str]) -> bytes:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def check_unchanged(path: Path, sha256: str | None) -> Path:
+    """A damaged table or video mostly still reads, and would mislead without a sign."""
+    if not path.is_file() or sha256_of(path) != sha256:
+        raise InputError(f"{path}: missing, or changed since it was saved. Restore it from a backup.")
+    return path

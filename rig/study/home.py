@@ -33,15 +33,9 @@ def log_file(root: Path) -> Path:
 
 
 def is_being_written(root: Path) -> bool:
-    from filelock import FileLock
+    from rig.locks import is_held
 
-    if not lock_file(root).exists():
-        return False
-    try:
-        with FileLock(lock_file(root), timeout=0):
-            return False
-    except OSError:  # Timeout is one.
-        return True
+    return is_held(lock_file(root))
 
 
 def is_open_to_group(root: Path) -> bool:

@@ -12,6 +12,8 @@ MANIFEST_FILE = "manifest.json"
 CHECKSUMS_FILE = "SHA256SUMS"
 FLASHES_FILE = "flashes.csv"
 EVENTS_FILE = "events.csv"
+FLASH_COLUMNS = ("time_s", "level")
+EVENT_COLUMNS = ("time_s", "event", "note")
 ENDOSCOPE = "endo"
 # What an override can name, beside the streams.
 BOX, HOST = "box", "host"

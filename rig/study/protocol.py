@@ -10,9 +10,8 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from rig.errors import InputError
-from rig.study.base import MAX_DOCUMENT_BYTES, Key, Label, Model, Text, nearest, parse_toml
+from rig.study.base import Key, Label, Model, Text, nearest, read_toml
 from rig.study.manifest import PRACTICE_RUN
-from rig.tables import read_text
 
 BUILT_IN_FOLDER = Path(__file__).parent / "protocols"
 RECORD_SCOPE = "record"
@@ -187,7 +186,7 @@ def choose(kind: str, name: str, valid: list[str]) -> str:
 
 
 def read_protocol(path: Path) -> Protocol:
-    return parse_toml(Protocol, read_text(path, MAX_DOCUMENT_BYTES), path)
+    return read_toml(Protocol, path)
 
 
 def protocol_file(name_or_path: str) -> Path:

@@ -5,24 +5,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from rig.errors import InputError, RefusedError, RigError, StudyBusyError
+from rig.errors import InputError, RefusedError, RigError, StudyBusyError, writing_to
+from rig.locks import holding
 from rig.study import audit, journal
 from rig.study.audit import Act
 from rig.study.base import MAX_DOCUMENT_BYTES, now_utc, parse_toml
 from rig.study.contents import Contents, Record, path_of
 from rig.study.disk import Disk, checksum_lines
 from rig.study.home import PROTOCOL_FILE, STUDY_FILE, keep_private, lock_file, work_folder
-from rig.study.manifest import (
-    CHECKSUMS_FILE,
-    MANIFEST_FILE,
-    Manifest,
-)
+from rig.study.manifest import CHECKSUMS_FILE, MANIFEST_FILE, Manifest
 from rig.study.protocol import Protocol
-from rig.study.records import (
-    StudyInfo,
-)
+from rig.study.records import StudyInfo
 from rig.tables import read_text
 
 # An export lists millions of clips at the most.
@@ -33,7 +26,7 @@ def create_study(root: Path, protocol_path: Path, operator: str, group_access: b
     text = read_text(protocol_path, MAX_DOCUMENT_BYTES)
     parse_toml(Protocol, text, protocol_path)
     disk = Disk()
-    try:
+    with writing_to(root):
         # The protocol alone may be there: a lab's own, or one left by an interrupted start.
         if root.exists() and any(path.name[0] != "." and path.name != PROTOCOL_FILE for path in root.iterdir()):
             raise RefusedError(f"{root} is not empty. Choose a new folder for the study.")
@@ -45,21 +38,13 @@ def create_study(root: Path, protocol_path: Path, operator: str, group_access: b
         disk.write(root / PROTOCOL_FILE, text.encode())
         disk.write(root / STUDY_FILE, StudyInfo(name=root.resolve().name, created_utc=now_utc()).to_json())
         journal.commit(disk, root, audit.steps_to_log(root, Act("create", operator)))
-    except OSError as error:
-        raise InputError(f"{root} cannot be written: {error.strerror}. Choose another folder.") from error
 
 
 @contextmanager
 def open_store(root: Path, wait_s: float = 0) -> Iterator["Store"]:
-    try:
-        keep_private(root)
-        work_folder(root).mkdir(exist_ok=True)
-        lock = FileLock(lock_file(root), thread_local=False).acquire(timeout=wait_s)
-    except Timeout as error:
-        raise StudyBusyError(f"{root} is in use by another daemon. Use that one, or stop it first.") from error
-    except OSError as error:
-        raise InputError(f"{root} cannot be written: {error.strerror}. Check who owns it.") from error
-    with lock:
+    keep_private(root)
+    busy = StudyBusyError(f"{root} is in use by another daemon. Use that one, or stop it first.")
+    with holding(lock_file(root), busy, wait_s):
         yield Store(root, Disk(reserve=work_folder(root) / "reserve"))
 
 
@@ -83,7 +68,7 @@ class Store(Contents):
 
         `checksums` gives, by take id, the hashes of a take's files where they are not those already listed.
         """
-        try:
+        with writing_to(self.root, "Free space or check the disk", RigError):
             if journal.finish_interrupted(self.disk, self.root):
                 self._load()
                 raise RefusedError("An earlier change had to be finished first. Check the study and try again.")
@@ -97,8 +82,6 @@ class Store(Contents):
                     sums[MANIFEST_FILE] = hashlib.sha256(data).hexdigest()
                     steps.append(journal.write(record.folder / CHECKSUMS_FILE, checksum_lines(sums)))
             journal.commit(self.disk, self.root, steps + (audit.steps_to_log(self.root, act) if act else []))
-        except OSError as error:
-            raise RigError(f"{self.root} cannot be written: {error.strerror}. Free space or check the disk.") from error
         for record in records:
             self._remember(record)
         self.revision += 1

@@ -20,6 +20,7 @@ from rig.study.home import EXPORT_FILE, PROTOCOL_FILE, STUDY_FILE
 from rig.study.journal import JOURNAL_FILE
 from rig.study.manifest import CHECKSUMS_FILE, MANIFEST_FILE, Manifest, Stream
 from rig.study.masks import MASKS_FILE, Masks
+from rig.study.protocol import read_protocol
 from rig.study.records import (
     CALIBRATION_FILE,
     CalibrationRecord,
@@ -38,7 +39,8 @@ _BETWEEN_TAKES = re.compile(
 )
 _IN_A_STUDY = re.compile(
     r"(study|rates|masks|journal)\.json|(audit|exports)\.jsonl|(protocol|rig)\.toml|derived\.txt|\..*"
-    r"|(sub-P\d+|protocols|consent|cards|erasures|calibration|labels|splits|lost\+found)/"
+    r"|rig\.selftest\.(json|md)"
+    r"|(sub-P\d+|protocols|consent|cards|erasures|calibration|labels|splits|locks|lost\+found)/"
 )
 GROWING = (MASKS_FILE, "splits/")
 _RECORDS: dict[str, type[Model]] = {
@@ -116,8 +118,9 @@ def _implied(root: Path, manifests: list[Manifest]) -> set[Path]:
     names = {name for name in kept_names(root) if not name.startswith("labels/") or name.split("/")[1] in ids}
     for take in manifests if (root / STUDY_FILE).exists() else ():
         session = take.folder.parent
-        names |= {f"{session}/session.json", f"{session.parent}/participant.json", f"consent/{take.participant}.json"}
-        names.add(PROTOCOL_FILE)
+        names |= {f"{session}/session.json", f"{session.parent}/participant.json", PROTOCOL_FILE}
+        if take.consent.kind == "consent":  # Under a waiver, nobody signs.
+            names.add(f"consent/{take.participant}.json")
     return {root / name for name in names}
 
 
@@ -126,10 +129,20 @@ def _strays(path: Path) -> Iterator[str]:
     own = [path] if re.fullmatch(r"sub-P\d+|ses-\d+", path.resolve().name) else []
     inner = filter(Path.is_dir, (*own, *path.glob("ses-*"), *path.glob("sub-*"), *path.glob("sub-*/ses-*")))
     expected = ({path: _IN_A_STUDY} if (path / STUDY_FILE).exists() else {}) | dict.fromkeys(inner, _BETWEEN_TAKES)
+    briefing = _briefing_entries(path)
     for folder, names in expected.items():
-        for entry in sorted(folder.iterdir()):
+        for entry in sorted(set(folder.iterdir()) - briefing):
             if not names.fullmatch(entry.name + "/" * entry.is_dir()) and not is_litter(entry):
                 yield f"{entry}: extra file."
+
+
+def _briefing_entries(root: Path) -> set[Path]:
+    """The videos that the protocol shows from the study's folder, or the folders that they are in."""
+    try:
+        videos = [step.video for step in read_protocol(root / PROTOCOL_FILE).briefing if step.video]
+    except InputError:
+        return set()
+    return {entry for entry in root.iterdir() for video in videos if (root / video).is_relative_to(entry)}
 
 
 def _check_export(pool: Executor, root: Path, takes: list[Path], is_hand_over: bool) -> Iterator[str]:

@@ -58,12 +58,18 @@ def start_session(store: Store, participant: Participant, operator: str) -> Sess
         if store.participants.get(session.participant) and next_trial(store, session.participant):
             raise RefusedError(f"{session.participant}'s session is still open. End it first.")
         end_session(store, operator)
-    number = 1
-    while (store.root / session_folder(participant.id, number)).exists():
-        number += 1
+    number = next_session_number(store, participant.id)
     session = Session(participant=participant.id, number=number, operator=operator, started_utc=now_utc())
     store.commit(session, act=Act("start-session", operator, participant.id, {"session": number}))
     return session
+
+
+def next_session_number(store: Store, participant: str) -> int:
+    """Goes by folders, so that a session whose record is damaged is never overwritten."""
+    number = 1 + max((one.number for one in store.sessions.values() if one.participant == participant), default=0)
+    while any(not one.match("incoming-*") for one in (store.root / session_folder(participant, number)).glob("*")):
+        number += 1
+    return number
 
 
 def current_session(store: Store) -> Session:
@@ -105,8 +111,7 @@ def end_override(store: Store, check: str, operator: str) -> None:
     check = choose("overridden device", check, list(session.overrides))
     kept = {name: reason for name, reason in session.overrides.items() if name != check}
     store.commit(
-        session.changed(overrides=kept),
-        act=Act("end-override", operator, session.participant, {"check": check}),
+        session.changed(overrides=kept), act=Act("end-override", operator, session.participant, {"check": check})
     )
 
 

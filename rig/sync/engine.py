@@ -6,8 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
-
+from rig.cores import opencv_on_one_thread
 from rig.errors import InputError
 from rig.sync.flashes import FlashLog
 from rig.sync.measure import measure_clip
@@ -38,16 +37,11 @@ def sync_clips(
     paths = [Path(clip) for clip in clips]
     _check(paths, has_log=flashes is not None)
     log = FlashLog.read(Path(flashes)) if isinstance(flashes, Path | str) else flashes
-    threads = cv2.getNumThreads()
-    cv2.setNumThreads(1)  # The clips already share out the cores.
-    try:
-        with ThreadPoolExecutor(_WORKERS) as pool:
-            if log is None:
-                evidence = align_to_first(list(pool.map(watch_clip, paths)))
-            else:
-                evidence = list(pool.map(lambda path: measure_clip(path, log), paths))
-    finally:
-        cv2.setNumThreads(threads)
+    with opencv_on_one_thread(), ThreadPoolExecutor(_WORKERS) as pool:
+        if log is None:
+            evidence = align_to_first(list(pool.map(watch_clip, paths)))
+        else:
+            evidence = list(pool.map(lambda path: measure_clip(path, log), paths))
     names = [camera_name(path) for path in paths]
     if len(set(names)) < len(names):
         names = [path.stem for path in paths]

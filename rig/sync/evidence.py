@@ -34,18 +34,13 @@ class Step:
         unexplained_s = self.slip_s - drift * self.span_s
         slack_s = self.error_s + drift_error * self.span_s
         return range(
-            int(np.ceil((unexplained_s - slack_s) / period_s)),
-            int(np.floor((unexplained_s + slack_s) / period_s)) + 1,
+            int(np.ceil((unexplained_s - slack_s) / period_s)), int(np.floor((unexplained_s + slack_s) / period_s)) + 1
         )
 
 
 def steps_between(anchors: list[Anchor]) -> list[Step]:
     return [
-        Step(
-            later.clip_time_s - earlier.clip_time_s,
-            later.lag_s - earlier.lag_s,
-            earlier.error_s + later.error_s,
-        )
+        Step(later.clip_time_s - earlier.clip_time_s, later.lag_s - earlier.lag_s, earlier.error_s + later.error_s)
         for earlier, later in zip(anchors, anchors[1:], strict=False)
     ]
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from rig.errors import InputError
+from rig.errors import writing_to
 from rig.study.disk import Disk
 from rig.sync.engine import TakeSync
 from rig.sync.picture import draw_take
@@ -30,22 +30,18 @@ def summary_of(take: TakeSync) -> dict[str, object]:
 
 
 def write_results(take: TakeSync, folder: Path, picture: bool = False) -> None:
-    try:
+    with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         for clip in take.clips:
             (folder / f"{clip.path.stem}_frames.csv").write_bytes(frames_csv(clip))
         (folder / "sync.json").write_text(json.dumps(summary_of(take), indent=2) + "\n", encoding="utf-8")
         if picture:
             (folder / "sync.png").write_bytes(draw_take(take.clips))
-    except OSError as error:
-        raise InputError(f"{folder} cannot be written: {error.strerror}. Choose another folder.") from error
 
 
 def write_rates(rates: Rates, path: Path) -> None:
-    try:
+    with writing_to(path, "Keep the rates somewhere else"):
         Disk().write(path, rates_to_json(rates))
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}. Keep the rates somewhere else.") from error
 
 
 def frames_csv(clip: ClipSync, extra: dict[str, list[str]] | None = None) -> bytes:

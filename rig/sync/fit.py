@@ -169,13 +169,7 @@ def _soft_minimum(chi2: Floats) -> Floats:
 
 class _Grid:
     def __init__(
-        self,
-        fit: Fit,
-        log: FlashLog,
-        frame_error_s: float,
-        lag_count: int,
-        exposures_s: Floats,
-        bends: Floats,
+        self, fit: Fit, log: FlashLog, frame_error_s: float, lag_count: int, exposures_s: Floats, bends: Floats
     ) -> None:
         self._fit, trace = fit, fit.trace
         self._axes = lags_s, _, _ = np.linspace(*fit.lag_span_s, lag_count), exposures_s, bends
@@ -226,10 +220,7 @@ class _Grid:
             lag_sd_s=float(np.sqrt(variance)),
             lag_span_s=spans[0],
             exposure_s=means[1],
-            exposure_span_s=(
-                max(spans[1][0], _SHORTEST_EXPOSURE_S),
-                min(spans[1][1], self._fit.longest_exposure_s),
-            ),
+            exposure_span_s=(max(spans[1][0], _SHORTEST_EXPOSURE_S), min(spans[1][1], self._fit.longest_exposure_s)),
             bend=means[2],
             bend_span=(max(spans[2][0], _BEND_SPAN[0]), min(spans[2][1], _BEND_SPAN[1])),
             residuals=residuals,

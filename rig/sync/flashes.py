@@ -8,7 +8,7 @@ import numpy as np
 
 from rig.arrays import Flags, Floats, Ints
 from rig.errors import InputError
-from rig.tables import format_table, read_table
+from rig.tables import read_table
 
 MAX_EDGES = 200_000
 MIN_BURST_EDGES = 6
@@ -91,10 +91,6 @@ class FlashLog(Edges):
         if changes.sum() < 2:
             raise InputError(f"{path} holds no flash. It needs a row per LED edge: time_s and level, 1 or 0.")
         return cls(times_s[changes], rising[changes])
-
-    def to_csv(self) -> bytes:
-        rows = zip(self.times_s, self.rising, strict=True)
-        return format_table(["time_s", "level"], ((f"{time_s:.6f}", int(on)) for time_s, on in rows))
 
     def lit_share(self, middle_s: Floats, exposure_s: float | Floats) -> Floats:
         """The share of each exposure during which the LED was on."""

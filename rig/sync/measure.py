@@ -144,8 +144,7 @@ class _Reading:
         )
         if not len(self._log.after_pauses) and unflashed_s > _LONGEST_UNCHECKED_S:
             yield Doubt(
-                "The log has one burst only, so a lost frame cannot be ruled out. Flash at both ends.",
-                period_s,
+                "The log has one burst only, so a lost frame cannot be ruled out. Flash at both ends.", period_s
             )
         if self.sightings[0].burst_number > 0:
             if self._log.bursts[0].end_s - self.fits[0].lag_s < start_s + 1:

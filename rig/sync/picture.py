@@ -18,13 +18,11 @@ from rig.sync.verdict import ClipSync
 Cover = Callable[[Path, Pixels], Pixels]
 
 _ROW_PX, _TITLE_PX, _VIEW_PX, _PLOT_PX, _GAP_PX = 150, 30, 200, 520, 12
-_PAPER, _INK, _FAINT, _CODE, _DOT = (
-    (255, 255, 255),
-    (30, 30, 30),
-    (225, 225, 225),
-    (170, 170, 170),
-    (0, 100, 200),
-)
+_PAPER = (255, 255, 255)
+_INK = (30, 30, 30)
+_FAINT = (225, 225, 225)
+_CODE = (170, 170, 170)
+_DOT = (0, 100, 200)
 _VERDICT_COLOURS = {"pass": (0, 125, 60), "coarse": (190, 110, 0), "fail": (200, 30, 30)}
 _WIDTH_PX = 2 * (_VIEW_PX + _PLOT_PX) + 5 * _GAP_PX
 

@@ -18,7 +18,7 @@ from rig.sync.tracking import tracked_patch
 # Recordings usually start and stop within this of their bursts.
 _USUAL_LEAD_S = 6.0
 _WORTH_A_LOOK = 0.45
-_ASSUMED_DRIFT = 150e-6
+_SEARCHED_DRIFT = 150e-6
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,7 @@ class Sighting:
 
     @property
     def rank(self) -> tuple[bool, float]:
-        return (
-            self.fit.is_clean,
-            -self.fit.misfit / self.share_seen**2 if self.fit.is_clean else self.fit.trace.score,
-        )
+        return (self.fit.is_clean, -self.fit.misfit / self.share_seen**2 if self.fit.is_clean else self.fit.trace.score)
 
 
 class Survey:
@@ -71,7 +68,7 @@ class Survey:
 
     def _reach_s(self, known: Sighting, burst_number: int) -> float:
         distance_s = abs(self._log.bursts[burst_number].start_s - known.seen.start_s)
-        return 3 * self.clock.period_s + _ASSUMED_DRIFT * distance_s
+        return 3 * self.clock.period_s + _SEARCHED_DRIFT * distance_s
 
     def _outer_bursts(self) -> list[int]:
         numbers = list(range(len(self._log.bursts)))
@@ -120,10 +117,7 @@ class Survey:
     def _follow(self, first: Sighting) -> list[Sighting]:
         """Each burst is sought where the nearest one found says it is, then further out."""
         sightings = [first]
-        for numbers in (
-            range(first.burst_number + 1, len(self._log.bursts)),
-            range(first.burst_number)[::-1],
-        ):
+        for numbers in (range(first.burst_number + 1, len(self._log.bursts)), range(first.burst_number)[::-1]):
             known = first
             for number in numbers:
                 reach_s = self._reach_s(known, number)

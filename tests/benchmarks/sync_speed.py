@@ -15,7 +15,7 @@ from pathlib import Path
 
 import av
 
-from tests.support.footage import make_log, ordinary_shot, render
+from tests.support.footage import csv_of, make_log, ordinary_shot, render
 
 PEER = """
 import sys, time
@@ -48,7 +48,7 @@ def make_take(folder, seconds):
     """Five VGA clips at 25 and 30 fps, with 4 s bursts."""
     folder.mkdir(parents=True, exist_ok=True)
     stretches, rest_s = divmod(seconds - 10 - 40, _STRETCH_S)
-    (folder / f"{seconds}.csv").write_bytes(make_log(0, gap_s=40 + rest_s + stretches * _STRETCH_S).to_csv())
+    (folder / f"{seconds}.csv").write_bytes(csv_of(make_log(0, gap_s=40 + rest_s + stretches * _STRETCH_S)))
     clips = []
     for number in range(5):
         short, long = folder / f"short-{rest_s}-{number}.mov", folder / f"{seconds}-C{number + 1}.mov"

@@ -5,7 +5,7 @@ import sys
 import cv2
 import pytest
 
-from tests.support.footage import Shot, make_log, render
+from tests.support.footage import Shot, csv_of, make_log, render
 from tests.support.running import new_study, read_rows, rig_command, running_rig, stream_of
 
 
@@ -55,7 +55,7 @@ def test_a_lone_endoscope_needs_no_box_and_is_unchecked(tmp_path):
 
 def test_sync_writes_its_files_and_a_table(tmp_path):
     log = make_log(1, gap_s=2)
-    (tmp_path / "flashes.csv").write_bytes(log.to_csv())
+    (tmp_path / "flashes.csv").write_bytes(csv_of(log))
     shots = {
         "left": Shot(1, size=(160, 120)),
         "right": Shot(2, size=(160, 120), drift_ppm=50),

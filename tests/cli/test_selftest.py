@@ -6,12 +6,20 @@ import time
 import numpy as np
 import pytest
 
+from rig.capture.learnt import CameraFacts, Learnt, read_learnt
+from rig.capture.planning import missing
 from rig.cli.children import start_simulator
-from rig.daemon.support import bandwidth_checks
 from rig.devices.discovery import bus_of_capture_device
+from rig.doctor import bandwidth_checks
+from rig.selftest.findings import findings
+from rig.selftest.observations import Observations, TrialTake
+from rig.selftest.report import write_report
 from rig.sim.camera_body import Traits
 from rig.sim.faults import set_fault
 from rig.sim.optics import camera_view
+from rig.study import decisions
+from rig.study.base import now_utc
+from tests.support import records
 from tests.support.running import RunningRig, end, new_study
 
 
@@ -66,3 +74,22 @@ def test_a_shared_or_slow_usb_bus_is_named(tmp_path):
     assert "USB 1 speed: 1" in slow.text
     assert "shares bus 3" in shared.text
     assert not list(bandwidth_checks([(1, False)], 3))
+
+
+@pytest.mark.parametrize("lost", [0, 1, 2])
+def test_a_camera_that_gives_no_clip_in_one_take_is_reported(store, lost):
+    records.seat(store)
+    takes = []
+    for number in range(3):
+        take = decisions.accept(store, records.record(store), None, "tester")
+        folder, gone = store.folder_of(take), missing(take.streams[0].changed(file=None), "It crashed.")
+        takes.append(TrialTake(take.with_stream(gone) if number == lost else take, folder, 0, {"C1": [4]}, None))
+    found = findings(Observations(takes=takes, restarted={"C1"})).findings
+    assert [one.text for one in found if one.level == "failure"] == ["It crashed."]
+
+
+def test_a_later_test_keeps_what_it_did_not_measure(tmp_path):
+    before = {"A": CameraFacts(drift_ppm=5, return_degrees=0.1), "B": CameraFacts(drift_ppm=7)}
+    for cameras in (before, {"A": CameraFacts(drift_ppm=6)}):
+        write_report(Learnt(created_utc=now_utc(), cameras=cameras), tmp_path / "rig.toml")
+    assert read_learnt(tmp_path / "rig.toml").cameras == before | {"A": CameraFacts(drift_ppm=6, return_degrees=0.1)}

@@ -15,10 +15,12 @@ import usb.core
 from rig.devices.camera.chdk import NO_KILL, SCRIPT_REFUSED, Delivery
 from rig.devices.camera.driver import Camera
 from rig.devices.camera.finder import open_camera
+from rig.devices.camera.ptp import Operation, Result
 from rig.devices.camera.resident import script_source
 from rig.errors import DeviceError
 from rig.media.clip import Clip
 from rig.sim.faults import set_fault
+from rig.sim.responder import Answer
 from rig.sim.simulator import simulate
 from tests.support.running import wait_for
 from tests.support.usb_bus import UsbBus, UsbCamera
@@ -238,3 +240,16 @@ def test_gphoto2_lists_and_fetches_from_a_simulated_camera(simulator, tmp_path, 
     assert clip.name in gphoto2("--list-files")
     gphoto2("--folder", "/DCIM/100___01", "--get-file", clip.name)
     assert (tmp_path / clip.name).read_bytes() == clip.read_bytes()
+
+
+def test_a_session_that_was_left_open_and_refuses_a_new_one_is_closed_first(simulator, bus, usb_camera, monkeypatch):
+    responder = simulator.cameras["C1"]
+    responder.has_session, answer = True, responder.answer
+
+    def stubborn(request, data):
+        is_refused = request.code == Operation.OPEN_SESSION and responder.has_session
+        return Answer(Result.GENERAL_ERROR) if is_refused else answer(request, data)
+
+    monkeypatch.setattr(responder, "answer", stubborn)
+    assert usb_camera.status().is_idle
+    assert not any(camera.resets for camera in bus.cameras)

@@ -104,7 +104,7 @@ def test_erasure_names_an_export_that_holds_the_take_under_its_earlier_owner(stu
 @pytest.mark.parametrize("pattern", ["*endo_frames.csv", "events.csv"])
 def test_a_changed_table_is_never_used(study, pattern):
     (table,) = (study / TAKE).glob(pattern)
-    table.write_text(table.read_text().replace("1", "2"))
+    table.write_text(table.read_text().replace(".", "1.", 1))
     take = open_study(study).take(TAKE)
     with pytest.raises(InputError, match="changed since it was saved"):
         take.at(1, "endo"), take.events("mark")

@@ -10,8 +10,8 @@ import pytest
 
 from rig.daemon import desk
 from rig.daemon.messages import Move
-from rig.daemon.schemas import write_schemas
 from rig.errors import InputError, RefusedError
+from rig.schemas import write_schemas
 from rig.study import consent, decisions, erasure, visits
 from rig.study.disk import Disk, partial_of
 from rig.study.protocol import Task

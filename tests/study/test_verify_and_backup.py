@@ -4,11 +4,13 @@ import shutil
 import pytest
 
 from rig.errors import InputError, RefusedError, RigError
-from rig.study import decisions, erasure
+from rig.study import decisions, erasure, visits
 from rig.study.backup import back_up
 from rig.study.disk import Disk
+from rig.study.store import Store, open_store
 from rig.study.verify import verify
 from tests.support import records
+from tests.support.records import NO_SYNC
 from tests.support.running import new_study
 
 
@@ -136,3 +138,32 @@ def test_a_backup_leaves_out_downloads_that_still_have_their_sound(store, take, 
         (incoming / name).write_bytes(records.tiny_clip())
     back_up(store.root, tmp_path / "copy")
     assert [path.name for path in (tmp_path / "copy" / take.incoming_folder).iterdir()] == ["endo-00001.mkv"]
+
+
+def test_a_study_under_a_waiver_verifies_without_consent_records(tmp_path):
+    waiver = {
+        '[[briefing]]\nid = "reference': '[consent.waiver]\nreference = "E"\nscopes = ["record"]\n[[briefing]]\nid = "a'
+    }
+    with open_store(new_study(tmp_path / "study", edit=NO_SYNC | waiver)) as store:
+        visits.start_session(store, visits.enrol(store, "expert", {}, "tester"), "tester")
+        records.record(store)
+    assert verify(store.root).problems == []
+
+
+@pytest.mark.parametrize("video", ["reference.mp4", "films/how to.mov", "./a.mp4"])
+def test_what_the_docs_say_to_put_in_a_study_is_no_stray_file(tmp_path, video):
+    root = new_study(tmp_path / "study", edit={"reference.mp4": video})
+    for name in (video, "rig.toml", "rig.selftest.json", "rig.selftest.md", "locks/a.lock"):
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).touch()
+    assert verify(root).problems == []
+    (root / "other.mp4").touch()
+    assert verify(root).problems == [f"{root / 'other.mp4'}: extra file."]
+
+
+def test_a_damaged_session_is_never_overwritten_by_a_new_one(store, take):
+    other = records.seat(store)
+    (record := store.root / "sub-P002/ses-01/session.json").write_text("{")
+    store = Store(store.root, Disk())
+    moved = decisions.move(store, take, other, store.protocol.trial("incision", 1), "Wrong person.", "tester")
+    assert (moved.session, record.read_text()) == (2, "{")

@@ -10,6 +10,7 @@ import numpy as np
 from rig.media.writer import Encoding, VideoWriter
 from rig.sync.code import burst_code
 from rig.sync.flashes import FlashLog
+from rig.tables import format_table
 
 NTSC_24, NTSC_30, NTSC_60 = (Fraction(rate * 1000, 1001) for rate in (24, 30, 60))
 COLOURS = [(1, 0.12, 0.08), (0.1, 1, 0.15), (0.08, 0.15, 1), (1, 1, 1), (1, 0.6, 0.05)]
@@ -240,10 +241,7 @@ class _Scene:
         self.tones = self._tone(levels)
         self.light_of = np.interp(np.arange(256), self.tones, levels).astype(np.float32)
         edges_s = np.concatenate([[-1e6], log.times_s, [1e6]])
-        self.on_time = (
-            edges_s,
-            np.concatenate([[0], np.cumsum(np.diff(edges_s) * np.append(False, log.rising))]),
-        )
+        self.on_time = (edges_s, np.concatenate([[0], np.cumsum(np.diff(edges_s) * np.append(False, log.rising))]))
 
     def _tone(self, light):
         level = np.clip(light, 0, 1) ** (1 / self.gamma)
@@ -263,18 +261,7 @@ class _Scene:
             angle = (1.1 + 0.5 * hand) * age_s + phases[2 + hand]
             centre = self.size * (0.5 + np.array([0.3 * np.cos(angle), 0.08 * np.sin(angle)]))
             axes = (width * 16 // 12, height * 16 // 16)
-            cv2.ellipse(
-                image,
-                tuple(int(v * 16) for v in centre),
-                axes,
-                0,
-                0,
-                360,
-                (140, 170, 215),
-                -1,
-                cv2.LINE_AA,
-                4,
-            )
+            cv2.ellipse(image, tuple(int(v * 16) for v in centre), axes, 0, 0, 360, (140, 170, 215), -1, cv2.LINE_AA, 4)
         if self.random.random() < 0.05:
             glint = self.size * self.random.uniform(0, 1, 2)
             cv2.circle(image, tuple(int(v) for v in glint), 2, (255, 255, 255), -1)
@@ -306,3 +293,8 @@ class _Scene:
         glow = np.exp(-(distance**2)) if shot.reflection else np.exp(-(distance**4)) + 0.03 * np.exp(-(distance**2) / 4)
         light = self.light_of[region] + (gain * shot.led_gain * glow * lit)[..., None] * shot.led_colour
         region[:] = self._tone(light).round()
+
+
+def csv_of(log):
+    rows = zip(log.times_s, log.rising, strict=True)
+    return format_table(["time_s", "level"], ((f"{time_s:.6f}", int(on)) for time_s, on in rows))

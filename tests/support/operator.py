@@ -39,15 +39,21 @@ class Operator:
         self.app.focused.post_message(events.Paste(text))
         await self.pilot.pause()
 
-    async def matches(self, name):
-        """Measurements and pictures differ from run to run, so they are masked."""
-        await asyncio.sleep(0.3)
+    @property
+    def masked_screen(self):
+        """Measurements and pictures differ from run to run."""
         masked = re.sub(r"\d", "9", re.sub(r"disk \d+ \w+", "disk", self.screen))
-        masked = "\n".join(line for line in masked.split("\n") if not re.search("[▀▄█]", line) and line) + "\n"
+        return "\n".join(line for line in masked.split("\n") if not re.search("[▀▄█]", line) and line) + "\n"
+
+    async def matches(self, name):
         path = Path(__file__).parents[1] / "tui" / "screens" / f"{name}.txt"
         if os.environ.get("RIG_UPDATE_SCREENS"):
-            path.write_text(masked, encoding="utf-8")
-        assert masked == path.read_text(encoding="utf-8")
+            await asyncio.sleep(1)
+            path.write_text(self.masked_screen, encoding="utf-8")
+        expected, give_up_s = path.read_text(encoding="utf-8"), time.monotonic() + 10
+        while self.masked_screen != expected:
+            assert time.monotonic() < give_up_s, f"{path.name} differs from:\n{self.masked_screen}"
+            await asyncio.sleep(0.05)
 
 
 @asynccontextmanager

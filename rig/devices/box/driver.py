@@ -135,10 +135,10 @@ class TriggerBox:
 
     def _write(self, line: bytes) -> None:
         try:
-            if self._serial is None:
+            if (port := self._serial) is None:
                 raise OSError("the port is closed")
             with self._writing:  # Pings come from another thread.
-                self._serial.write(line)
+                port.write(line)
         except OSError as error:
             raise self._error(f"writing failed ({error}). Check its cable") from error
 

@@ -91,14 +91,7 @@ class Camera:
             tick, phase, token, movie, battery, free_kib, zoom, prepared = script.ask("status").split()
             is_prepared = prepared == f"{self.config.zoom_step}:{self.config.focus_mm}"
             status = CameraStatus(
-                int(tick),
-                phase,
-                token,
-                int(movie),
-                int(battery),
-                int(free_kib) * 1024,
-                int(zoom),
-                is_prepared,
+                int(tick), phase, token, int(movie), int(battery), int(free_kib) * 1024, int(zoom), is_prepared
             )
         self.may_be_filming = not status.is_idle
         if status.is_idle:

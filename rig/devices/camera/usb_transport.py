@@ -38,11 +38,7 @@ def _usb_errors() -> Iterator[None]:
     except usb.core.USBTimeoutError as error:
         raise PtpError("it does not answer") from error
     except usb.core.USBError as error:
-        known = {
-            errno.EACCES: _PERMISSIONS,
-            errno.EBUSY: _HELD,
-            errno.ENODEV: "it was unplugged or switched off",
-        }
+        known = {errno.EACCES: _PERMISSIONS, errno.EBUSY: _HELD, errno.ENODEV: "it was unplugged or switched off"}
         raise PtpError(
             known.get(error.errno, f"USB failed ({error.strerror}). Try another cable, hub or supply")
         ) from error

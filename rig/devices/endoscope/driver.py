@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from filelock import FileLock, Timeout
 
 from rig.arrays import Pixels
 from rig.devices.config import EndoscopeConfig
 from rig.devices.endoscope.files import Job, Mailbox, RecorderStatus
 from rig.errors import DeviceError
+from rig.locks import is_held
 from rig.processes import DETACHED
 from rig.study.manifest import ENDOSCOPE
 
@@ -70,15 +70,7 @@ class Endoscope:
 
     @property
     def is_running(self) -> bool:
-        if self._process:
-            return self._process.poll() is None
-        if not self._mailbox.folder.exists():
-            return False
-        try:
-            with FileLock(self._mailbox.lock, timeout=0):
-                return False
-        except Timeout:
-            return True
+        return self._process.poll() is None if self._process else is_held(self._mailbox.lock)
 
     def preview(self) -> Pixels:
         try:

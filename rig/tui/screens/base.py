@@ -14,6 +14,7 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Button, DataTable, Footer, Input, Static
 
+from rig.capture.states import Phase
 from rig.daemon.views import DeviceView, Snapshot
 from rig.errors import RigError
 from rig.tui import words
@@ -51,11 +52,16 @@ class RigScreen(Screen[None]):
         self._next: Callable[[], None] | None = None
         self._next_label = ""
         self._shown: dict[str, Content] = {}
+        self._loaded: object = None
         self._is_ready = False
 
     @property
     def rig(self) -> "RigApp":
         return cast("RigApp", self.app)
+
+    @property
+    def is_idle(self) -> bool:
+        return self.rig.snapshot.phase == Phase.IDLE
 
     def compose_body(self) -> ComposeResult:
         raise NotImplementedError
@@ -124,6 +130,15 @@ class RigScreen(Screen[None]):
             button.refresh(layout=True)
             self.refresh_bindings()
         self._next = step
+
+    def go_back(self) -> None:
+        if self.is_current:
+            self.dismiss()
+
+    def reload_on_change(self, version: object, load: Callable[[], Awaitable[None]]) -> None:
+        if version != self._loaded:
+            self._loaded = version
+            self.rig.run_query(self, load)
 
     def action_next(self) -> None:
         if self._next and not (self.STEP and self.rig.is_bouncing):

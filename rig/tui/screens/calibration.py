@@ -7,7 +7,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from rig.calibrate.progress import Coverage, Progress, Step
-from rig.capture.states import DOING, Phase
+from rig.capture.states import DOING
 from rig.daemon.views import Snapshot
 from rig.tui import words
 from rig.tui.dialogs import Form, Pick
@@ -60,7 +60,7 @@ class CalibrationScreen(RigScreen):
         self.repeat(self._look, 1.0)
 
     async def _look(self) -> None:
-        if self.rig.snapshot.phase == Phase.IDLE:
+        if self.is_idle:
             await self.fetch_pictures()
 
     def show(self, snapshot: Snapshot) -> None:
@@ -86,16 +86,12 @@ class CalibrationScreen(RigScreen):
         if progress.coverage:
             parts += [Content(""), _coverage(list(progress.coverage), self.size.width - 8)]
         self.put("progress", words.lines(parts))
-        if snapshot.phase != Phase.IDLE:
+        if not self.is_idle:
             self.offer(f"The rig is {DOING[snapshot.phase]}…")
         elif is_done:
-            self.offer("Done", self._go_back)
+            self.offer("Done", self.go_back)
         else:
             self.offer(label, lambda: self.action_step(step))
-
-    def _go_back(self) -> None:
-        if self.is_current:
-            self.dismiss()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         progress = self.rig.snapshot.calibration
@@ -109,7 +105,7 @@ class CalibrationScreen(RigScreen):
             "board": is_fresh,
             "discard": not is_fresh,
         }
-        return self.rig.snapshot.phase == Phase.IDLE and possible[str(parameters[0]) if parameters else action]
+        return self.is_idle and possible[str(parameters[0]) if parameters else action]
 
     @action
     async def action_step(self, step: Step) -> None:

@@ -27,10 +27,6 @@ class CloseScreen(SessionScreen):
         Binding("escape", "overview", "Back"),
     ]
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._loaded: object = None
-
     def compose_body(self) -> ComposeResult:
         yield Static(id="title", classes="heading")
         yield VerticalScroll(Static(id="trials"), Static(id="summary"), classes="card")
@@ -38,9 +34,7 @@ class CloseScreen(SessionScreen):
     def show(self, snapshot: Snapshot) -> None:
         if not (session := snapshot.session):
             return
-        if snapshot.step != self._loaded:
-            self._loaded = snapshot.step
-            self.rig.run_query(self, partial(self._load, session.participant))
+        self.reload_on_change(snapshot.step, partial(self._load, session.participant))
         self.put("trials", trial_list(session))
         must_collect, left = bool(session.uncollected_takes), sum(trial.state == "to do" for trial in session.trials)
         title = (
@@ -69,7 +63,7 @@ class CloseScreen(SessionScreen):
         takes = ParticipantView.model_validate(await self.rig.ask("participant", participant=participant)).takes
         study = StudyView.model_validate(await self.rig.ask("overview"))
         accepted = [take for take in takes if take.status == "accepted"]
-        seconds = sum(take.stop_s - take.cue_s for take in accepted if take.stop_s and take.cue_s)
+        seconds = sum(take.stop_s - take.cue_s for take in accepted if take.stop_s and take.cue_s is not None)
         flagged, rejected = sum(take.flagged for take in accepted), sum(take.status == "rejected" for take in takes)
         summary = [
             words.text(
@@ -88,10 +82,6 @@ class CloseScreen(SessionScreen):
         elif not study.clips_to_collect:
             summary.append(words.signed("ok", "Nothing of this study is on the cards."))
         self.put("summary", words.lines(summary))
-
-    @action
-    async def action_collect(self) -> None:
-        await self.rig.command("collect")
 
     @action
     async def action_cards(self) -> None:

@@ -66,5 +66,4 @@ class ConsentScreen(RigScreen):
         answers = self.query_one(Questions).answers
         granted = [scope for scope, answer in answers.items() if answer == "yes"]
         await self.rig.command("consent", participant=self._participant, grant=granted, method=answers[_METHOD])
-        if self.is_current:
-            self.dismiss()
+        self.go_back()

@@ -5,7 +5,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.widgets import DataTable, Input, Static
 
-from rig.capture.states import DOING, Phase
+from rig.capture.states import DOING
 from rig.daemon.views import ParticipantRow, Snapshot, StudyView
 from rig.tui import journeys, words
 from rig.tui.dialogs import Form
@@ -37,7 +37,6 @@ class OverviewScreen(RigScreen):
     def __init__(self) -> None:
         super().__init__()
         self._study: StudyView | None = None
-        self._loaded: object = None
         self._rows: list[ParticipantRow] = []
 
     def compose_body(self) -> ComposeResult:
@@ -58,11 +57,9 @@ class OverviewScreen(RigScreen):
         yield table
 
     def show(self, snapshot: Snapshot) -> None:
-        if (version := (snapshot.step, snapshot.revision)) != self._loaded:
-            self._loaded = version
-            self.rig.run_query(self, self._load)
+        self.reload_on_change((snapshot.step, snapshot.revision), self._load)
         row = self._selected
-        if snapshot.phase != Phase.IDLE:
+        if not self.is_idle:
             self.offer(f"The rig is {DOING[snapshot.phase]}…")
         elif row is None and self.query_one(Input).value and not self._rows:
             self.offer("Nobody matches. Clear the search", self.action_clear_search)

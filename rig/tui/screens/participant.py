@@ -38,7 +38,6 @@ class ParticipantScreen(RigScreen):
         super().__init__()
         self._pseudonym = participant
         self._view: ParticipantView | None = None
-        self._loaded: object = None
 
     def compose_body(self) -> ComposeResult:
         yield Static(id="title", classes="heading")
@@ -46,14 +45,8 @@ class ParticipantScreen(RigScreen):
         yield DataTable(cursor_type="row", zebra_stripes=True)
 
     def show(self, snapshot: Snapshot) -> None:
-        if snapshot.revision != self._loaded:
-            self._loaded = snapshot.revision
-            self.rig.run_query(self, self._load)
-        self.offer("Back to the study", self._go_back)
-
-    def _go_back(self) -> None:
-        if self.is_current:
-            self.dismiss()
+        self.reload_on_change(snapshot.revision, self._load)
+        self.offer("Back to the study", self.go_back)
 
     @property
     def _selected(self) -> Manifest | None:

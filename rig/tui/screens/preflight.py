@@ -11,7 +11,7 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from rig.capture.checks import Check
+from rig.capture.checks import Check, failures
 from rig.daemon.views import Snapshot, Thumbnail
 from rig.errors import RigError
 from rig.study.protocol import PRIVACY_STEP
@@ -56,8 +56,7 @@ class PreflightScreen(SessionScreen):
     def _failures(self) -> list[str]:
         snapshot = self.rig.snapshot
         overrides = snapshot.session.overrides if snapshot.session else {}
-        failed = (check.device for check in snapshot.checks if check.level == "failure")
-        return [device for device in dict.fromkeys(failed) if device not in overrides]
+        return list(dict.fromkeys(check.device for check in failures(snapshot.checks, overrides)))
 
     def show(self, snapshot: Snapshot) -> None:
         overrides = snapshot.session.overrides if snapshot.session else {}

@@ -170,7 +170,3 @@ class RecordScreen(SessionScreen):
         form = reason_form("Skip this trial", "It can still be recorded later, from the participant's details.", "Skip")
         if answers := await self.app.push_screen_wait(form):
             await self.rig.command("skip", step, reason=answers["reason"])
-
-    @action
-    async def action_collect(self) -> None:
-        await self.rig.command("collect")

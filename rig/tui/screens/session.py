@@ -3,10 +3,9 @@
 from textual.binding import Binding
 from textual.content import Content
 
-from rig.capture.states import Phase
 from rig.daemon.views import SessionView
 from rig.tui import words
-from rig.tui.screens.base import RigScreen
+from rig.tui.screens.base import RigScreen, action
 from rig.tui.screens.calibration import CalibrationScreen
 
 
@@ -17,10 +16,6 @@ class SessionScreen(RigScreen):
         Binding("b", "refit", "Refit"),
         Binding("escape", "overview", "Study"),
     ]
-
-    @property
-    def is_idle(self) -> bool:
-        return self.rig.snapshot.phase == Phase.IDLE
 
     @property
     def _has_moved_camera(self) -> bool:
@@ -40,6 +35,10 @@ class SessionScreen(RigScreen):
 
     def action_overview(self) -> None:
         self.rig.leave_session()
+
+    @action
+    async def action_collect(self) -> None:
+        await self.rig.command("collect")
 
     def action_end_session(self) -> None:
         self.rig.detour_to("close")

@@ -23,11 +23,7 @@ class VerdictScreen(SessionScreen):
         "If anything is wrong, retake now, while the participant is here. A rejected take is kept. Offset is when "
         "each view began, after the start of the take."
     )
-    BINDINGS = [
-        Binding("r", "retake", "Retake"),
-        Binding("a", "accept", "Accept"),
-        Binding("c", "collect", "Collect"),
-    ]
+    BINDINGS = [Binding("r", "retake", "Retake"), Binding("a", "accept", "Accept"), Binding("c", "collect", "Collect")]
 
     def __init__(self) -> None:
         super().__init__()
@@ -111,10 +107,6 @@ class VerdictScreen(SessionScreen):
             )
             if answers := await self.app.push_screen_wait(form):
                 await self.rig.command("reject", take=take.take_id, reason=answers["reason"])
-
-    @action
-    async def action_collect(self) -> None:
-        await self.rig.command("collect")
 
 
 def _transfer_row(transfer: TransferView) -> list[Content]:

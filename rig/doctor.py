@@ -12,15 +12,15 @@ from contextlib import closing, suppress
 from importlib import metadata
 from pathlib import Path
 
-from rig.capture.checks import Check, Level
+from rig.capture.checks import Check, finding, outcome
 from rig.capture.station import Station
 from rig.daemon.client import Client
-from rig.daemon.server import owning_devices
 from rig.devices.box.driver import TriggerBox
 from rig.devices.config import RigConfig, find_rig_file, read_rig
 from rig.devices.discovery import bus_of_capture_device, find_cameras, usb_buses
 from rig.devices.firmware import firmware_folder
-from rig.errors import InputError, NoDaemonError, RigError
+from rig.devices.ownership import owning_devices
+from rig.errors import InputError, NoDaemonError, RigError, writing_to
 from rig.study.home import log_file, login_name
 from rig.study.manifest import HOST
 from rig.study.protocol import Recording
@@ -32,7 +32,7 @@ def examine(root: Path | None, rig_file: Path | None) -> list[Check]:
     with suppress(NoDaemonError), Client(root or Path()) as client:
         devices = client.status()["devices"]
         return checks + [
-            _check(one["name"], "link", one["level"], f"{one['state']}. {one['detail']}") for one in devices
+            finding(one["name"], "link", one["level"], f"{one['state']}. {one['detail']}") for one in devices
         ]
     checks += _cameras_on_usb()
     try:
@@ -43,7 +43,7 @@ def examine(root: Path | None, rig_file: Path | None) -> list[Check]:
         with owning_devices(path, config):
             return checks + asyncio.run(_device_checks(config))
     except RigError as error:
-        return [*checks, _check(HOST, "rig file", "failure", str(error))]
+        return [*checks, finding(HOST, "rig file", "failure", str(error))]
 
 
 def write_bundle(target: Path, root: Path | None, rig_file: Path | None, checks: list[Check]) -> None:
@@ -62,12 +62,10 @@ def write_bundle(target: Path, root: Path | None, rig_file: Path | None, checks:
             path.name: path.read_text("utf-8", "replace")
             for path in log_file(root).parent.glob(f"{log_file(root).name}*")
         }
-    try:
-        with zipfile.ZipFile(target, "x", zipfile.ZIP_DEFLATED) as archive:
-            for name, text in files.items():
-                archive.writestr(name, _scrubbed(text, root))
-    except OSError as error:
-        raise InputError(f"{target} cannot be written: {error.strerror}. Name another file with --out.") from error
+    remedy = "Name another file with --out"
+    with writing_to(target, remedy), zipfile.ZipFile(target, "x", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in files.items():
+            archive.writestr(name, _scrubbed(text, root))
 
 
 def _scrubbed(text: str, root: Path | None) -> str:
@@ -77,24 +75,17 @@ def _scrubbed(text: str, root: Path | None) -> str:
     return re.sub(r"(?<![A-Za-z0-9])P\d{3,6}(?!\d)", "<participant>", text)
 
 
-def _check(device: str, subject: str, level: Level, text: str) -> Check:
-    return Check(device=device, subject=subject, level=level, text=text.removeprefix(f"{device}: "))
-
-
 def _host_checks() -> Iterator[Check]:
-    yield _check(
-        HOST,
-        "software",
-        "ok",
-        f"multicam-rig {metadata.version('multicam-rig')}, Python {platform.python_version()}",
+    yield finding(
+        HOST, "software", "ok", f"multicam-rig {metadata.version('multicam-rig')}, Python {platform.python_version()}"
     )
-    yield _check(HOST, "firmware", "ok", f"in {firmware_folder()}")
+    yield finding(HOST, "firmware", "ok", f"in {firmware_folder()}")
     opencvs = sorted(
         {one.name for one in metadata.distributions() if one.name.lower().replace("_", "-").startswith("opencv-")}
     )
     if len(opencvs) > 1:
         remedy = f"They overwrite each other. Uninstall {' and '.join(opencvs)}, then install opencv-python-headless."
-        yield _check(HOST, "OpenCV", "failure", f"{len(opencvs)} OpenCV packages are installed. {remedy}")
+        yield finding(HOST, "OpenCV", "failure", f"{len(opencvs)} OpenCV packages are installed. {remedy}")
 
 
 def _cameras_on_usb() -> Iterator[Check]:
@@ -105,16 +96,16 @@ def _cameras_on_usb() -> Iterator[Check]:
             if camera.problem
             else f"{camera.model}, serial {camera.serial}"
         )
-        yield _check("USB", "camera", "warning" if camera.problem else "ok", found)
+        yield finding("USB", "camera", "warning" if camera.problem else "ok", found)
 
 
 def bandwidth_checks(cameras: list[tuple[int, bool]], capture_bus: int | None) -> Iterator[Check]:
     if slow := sum(is_slow for _, is_slow in cameras):
         remedy = "Downloads will take thirty times as long. Use a USB 2 hub, and sound cables."
-        yield _check("USB", "bandwidth", "warning", f"Cameras that run at USB 1 speed: {slow}. {remedy}")
+        yield finding("USB", "bandwidth", "warning", f"Cameras that run at USB 1 speed: {slow}. {remedy}")
     if any(bus == capture_bus for bus, _ in cameras):
         remedy = "Move it to a port on another bus, as `lsusb -t` shows them."
-        yield _check(
+        yield finding(
             "USB", "bandwidth", "warning", f"The capture device shares bus {capture_bus} with cameras. {remedy}"
         )
 
@@ -126,7 +117,4 @@ async def _device_checks(config: RigConfig) -> list[Check]:
         if station.endoscope:
             with suppress(RigError):
                 await station.watch_endoscope()
-        return [
-            _check(one.name, "link", "failure" if one.problem else "ok", one.problem or "answers")
-            for one in station.devices
-        ]
+        return [outcome(one.name, "link", one.problem, "answers") for one in station.devices]

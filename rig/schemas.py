@@ -6,7 +6,7 @@ from pathlib import Path
 from rig.capture.learnt import Learnt
 from rig.daemon.messages import Request
 from rig.devices.config import RigConfig
-from rig.errors import InputError
+from rig.errors import writing_to
 from rig.export.preset import Preset
 from rig.study import derived, records
 from rig.study.audit import AuditEntry
@@ -39,10 +39,8 @@ SCHEMAS: dict[str, type[Model]] = {
 
 
 def write_schemas(folder: Path) -> None:
-    try:
+    with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         for name, model in SCHEMAS.items():
             schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **model.model_json_schema()}
             (folder / f"{name}-v1.json").write_text(json.dumps(schema, indent=1) + "\n", encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"{folder} cannot be written: {error.strerror}. Choose another folder.") from error
