@@ -17,8 +17,19 @@ settings.register_profile(
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=20_000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
-# These mostly wait for simulated takes. Begun first, their waits overlap with the others' work.
-LONGEST = ("cli/test_demo", "tui/", "cli/test_selftest", "capture/test_cards", "capture/test_camera_faults", "sync/")
+# The longest first, so that no core idles at the end.
+LONGEST = (
+    "test_demo",
+    "tui/",
+    "test_selftest",
+    "sync/test_engine",
+    "capture/",
+    "test_verdicts",
+    "cli/",
+    "daemon/",
+    "devices/",
+    "test_docs",
+)
 
 
 def pytest_collection_modifyitems(items):
