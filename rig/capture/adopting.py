@@ -31,6 +31,7 @@ from rig.study.manifest import (
     EVENTS_FILE,
     FLASH_COLUMNS,
     FLASHES_FILE,
+    IMPORTED_FROM,
     Manifest,
     PictureFault,
     Stream,
@@ -43,7 +44,6 @@ from rig.sync.files import frames_csv
 from rig.sync.verdict import ClipSync
 from rig.tables import format_table
 
-_SOURCE = "source_sha256"
 _LOOK_EVERY_S = 1.0
 
 
@@ -56,8 +56,11 @@ async def adopt_recording(
     person = store.participant(participant)
     basis, source_sha256 = basis_for_recording(store, person), await asyncio.to_thread(sha256_of, source)
     refuse_to_mix(store, simulated=False)
+    for erasure in store.erasures.values():
+        if source_sha256 in erasure.imported_sha256:
+            return [Imported(str(source), "refused", f"It belongs to {erasure.participant}, who was erased.")]
     for take in store.takes.values():
-        if any(stream.settings.get(_SOURCE) == source_sha256 for stream in take.streams):
+        if any(stream.settings.get(IMPORTED_FROM) == source_sha256 for stream in take.streams):
             return [
                 Imported(
                     str(source),
@@ -83,7 +86,7 @@ async def adopt_recording(
         started_s=0,
         cue_s=0,
         sync_required=False,
-        streams=[Stream(name=ENDOSCOPE, role="endoscope", settings={"driver": "import", _SOURCE: source_sha256})],
+        streams=[Stream(name=ENDOSCOPE, role="endoscope", settings={"driver": "import", IMPORTED_FROM: source_sha256})],
     )
     suffix = source.suffix.lower() if source.suffix.lower() in VIDEO_SUFFIXES else ".mkv"
     staging = take.folder.with_name("incoming-import")  # One name, so that the next import clears what a kill left.
@@ -103,6 +106,8 @@ async def adopt_recording(
 
 def _trial(store: Store, participant: str, task: str | None, run: int | None) -> tuple[Trial, bool]:
     """And whether it still lacks an accepted take."""
+    if task is not None and run is not None:
+        store.protocol.trial(task, run)  # Names the repetitions that there are.
     rows = [
         row
         for row in visits.progress(store, participant)

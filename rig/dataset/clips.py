@@ -18,7 +18,7 @@ class ClipDataset:
 
     An item has `video` (view, time, height, width, RGB; uint8), `label` (a place in `gestures`), `errors` (0 or 1 for
     each of `errors`), `times_s`, `residuals_s` (view, time) and `take`. `views` are by default those that most takes
-    have. Takes that lack one are left out, with a warning.
+    have. Takes that lack one are left out, with a warning, and so are gestures that show a burst.
     """
 
     def __init__(
@@ -31,8 +31,8 @@ class ClipDataset:
         idle: bool = False,
     ) -> None:
         labelled = [take for take in (study.takes() if takes is None else takes) if take.labels]
-        self.gestures = study.protocol.label_ids("gesture") + [IDLE] * idle
-        self.errors = study.protocol.label_ids("error")
+        self.gestures = _classes(study.protocol.label_ids("gesture") + [IDLE] * idle, "gesture", labelled)
+        self.errors = _classes(study.protocol.label_ids("error"), "error", labelled)
         usual = Counter(tuple(take.views) for take in labelled if take.views)
         self.views = listed(views) or list(max(usual, key=usual.__getitem__, default=()))
         whole = [take for take in labelled if take.views and take.views.keys() >= set(self.views)]
@@ -46,7 +46,7 @@ class ClipDataset:
             for take in whole
             if take.labels
             for interval in take.labels.gestures
-            if interval.label in self.gestures
+            if interval.label in self.gestures and not take.shows_burst(interval.start_s, interval.end_s)
         ]
 
     def __len__(self) -> int:
@@ -68,3 +68,9 @@ class ClipDataset:
             "residuals_s": np.array([[one.views[name].residual_s for one in instants] for name in self.views]),
             "take": take.name,
         }
+
+
+def _classes(current: list[str], tier: str, takes: list[Take]) -> list[str]:
+    """A label that has since left the protocol comes last, and renumbers no other."""
+    used = {one.label for take in takes if take.labels for one in take.labels.stored.intervals if one.tier == tier}
+    return [*current, *sorted(used - {IDLE, *current})]

@@ -109,12 +109,12 @@ def _read_study(root: Path) -> tuple[Study, list[Manifest]]:
             raise RefusedError(f"A change to {root} was interrupted. Run `rig overview` once to finish it.")
         time.sleep(0.02)
     contents = Contents(root)
-    # A free answer is a note, and may identify someone.
-    chosen = {one.id for one in contents.protocol.covariates if one.choices}
+    # A free answer is a note, and may identify someone. A question may have got its choices since it was answered.
+    choices = {one.id: one.choices for one in contents.protocol.covariates}
     people = {
         one.id: Person(
             group=one.group,
-            covariates={name: answer for name, answer in one.covariates.items() if name in chosen},
+            covariates={name: answer for name, answer in one.covariates.items() if answer in choices.get(name, ())},
             scopes=usable_scopes(contents, one),
         )
         for one in contents.participants.values()

@@ -17,7 +17,7 @@ from rig.arrays import Floats, Ints, Pixels
 from rig.dataset.labels import Labels, read_labels, versions_of
 from rig.dataset.view import NO_FRAME, View, unchanged_text, views_of
 from rig.errors import InputError
-from rig.study.manifest import ENDOSCOPE, EVENTS_FILE, Manifest
+from rig.study.manifest import ENDOSCOPE, EVENTS_FILE, FLASHES_FILE, Manifest
 from rig.study.masks import Masks
 from rig.study.protocol import choose
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 DEFAULT_FPS = 25.0
 MAX_FPS = 240
+_LONGEST_FLASH_S = 0.1
 _BATCH_PIXELS = 1_000_000
 
 
@@ -107,8 +108,20 @@ class Take:
 
     def events(self, event: str) -> list[float]:
         """When an event of `events.csv` happened, such as "mark"."""
-        rows = csv.DictReader(io.StringIO(unchanged_text(self.folder / EVENTS_FILE), newline=""))
-        return [float(row["time_s"]) - (self.manifest.cue_s or 0) for row in rows if row["event"] == event]
+        return [time_s for time_s, row in self._timed_rows(EVENTS_FILE) if row["event"] == event]
+
+    def _timed_rows(self, table: str) -> Iterator[tuple[float, dict[str, str]]]:
+        for row in csv.DictReader(io.StringIO(unchanged_text(self.folder / table), newline="")):
+            yield float(row["time_s"]) - (self.manifest.cue_s or 0), row
+
+    def shows_burst(self, start_s: float, end_s: float) -> bool:
+        """Whether the LED flashes in this span, as it does where a protocol asks for bursts in mid-take."""
+        first, stop = np.searchsorted(self._flashes_s, [start_s - _LONGEST_FLASH_S, end_s])
+        return bool(first < stop)
+
+    @cached_property
+    def _flashes_s(self) -> Floats:
+        return np.array([time_s for time_s, _ in self._timed_rows(FLASHES_FILE) if 0 < time_s < self.duration_s])
 
     @property
     def is_labelled(self) -> bool:

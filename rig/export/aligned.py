@@ -96,7 +96,7 @@ def _write_videos(
                 if name not in writers:
                     size = (shot.planes[0].shape[1], shot.planes[0].shape[0])
                     writers[name] = resources.enter_context(
-                        quality.writer(paths[name], size, fps, shot.is_bt709, threads)
+                        quality.writer(paths[name], size, fps, shot.appearance, threads)
                     )
                 writers[name].write(shot.i420)
 

@@ -44,8 +44,11 @@ def _card(study: Study, contents: ExportContents, takes: Sequence[Take], about: 
         for segment in view.segments
     ]
     calibrations = sorted({take.manifest.calibration_id for take in takes if take.manifest.calibration_id})
+    basis = "Everyone here has consented to that"
+    if any(take.manifest.consent.kind == "waiver" for take in takes):
+        basis = "An ethics committee's waiver, or their own consent, allows that for everyone here"
     facts = {
-        "Purpose": f"{scopes[study.purpose]}. Everyone here has consented to that. Ask before any other use.",
+        "Purpose": f"{scopes[study.purpose]}. {basis}. Ask before any other use.",
         "Participants": ", ".join(f"{count} {group}" for group, count in sorted(groups.items())) or "none",
         "Takes": f"{len(takes)}, lasting {sum(take.duration_s for take in takes) / 60:.1f} minutes; "
         f"{sum(take.is_labelled for take in takes)} labelled",

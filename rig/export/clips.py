@@ -53,7 +53,7 @@ def export_clips(order: Order, preset: Preset, quality: Quality, split_name: str
     if bare and not preset.unlabelled:
         order.tell(f"Left out for lack of labels: {bare} takes. `rig ls --unlabelled` names them.")
     split = split_of(order.study, split_name or preset.name, preset.shares, seed)
-    pieces = [piece for take in takes for piece in pieces_of(take, order.views_of(take), preset)]
+    pieces = [piece for take in takes for piece in pieces_of(take, order.views_of(take), preset, order.tell)]
     samples = samples_of(pieces, preset, split)
     listed = {sample.path for sample in samples}
     pieces = [piece for piece in pieces if piece.cut.name in listed or piece.gesture is None]

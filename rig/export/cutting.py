@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,6 @@ from rig.export.render import Cut
 from rig.study.derived import IDLE
 
 _FEWEST_FRAMES = 2
-_BURST_S = 4.0
 
 
 @dataclass(frozen=True)
@@ -42,21 +41,24 @@ def fps_for(take: Take, preset: Preset) -> float:
     return float(np.clip(round(own), preset.min_fps, preset.max_fps))
 
 
-def pieces_of(take: Take, views: list[View], preset: Preset) -> Iterator[Piece]:
+def pieces_of(take: Take, views: list[View], preset: Preset, tell: Callable[[str], None]) -> Iterator[Piece]:
     """None that shows a burst in mid-take, and none in a view that has a gap for most of it."""
-    fps, bursts_s = fps_for(take, preset), take.events("burst")
+    fps, left_out = fps_for(take, preset), 0
     for view in views:
         is_filmed = ~np.isnan(view.nearest(take.timeline(fps))[1])
         if take.labels is None and preset.unlabelled:
             name = f"unlabelled/{take.manifest.file_name(view.name, 'video.mp4')}"
             yield Piece(take, view, 0, fps, Cut(name, 0, len(is_filmed), len(is_filmed)), None, [])
         for number, (first, stop, gesture, part) in enumerate(_spans(take, preset, fps), start=1):
-            shows_burst = any(first / fps - _BURST_S < burst_s < stop / fps for burst_s in bursts_s)
-            if take.labels and not shows_burst and is_filmed[first:stop].mean() >= 0.5:
+            if take.shows_burst(first / fps, stop / fps) or is_filmed[first:stop].mean() < 0.5:
+                left_out += 1
+            elif take.labels:
                 name = f"clips/{take.participant}/{take.manifest.file_name(view.name, f'clip-{number:04}.mp4')}"
                 errors = take.labels.errors_during(first / fps, (stop - 1) / fps + 2 * ROUNDING_S)
                 cut = Cut(name, first, stop, preset.clip_frames or stop - first)
                 yield Piece(take, view, number, fps, cut, gesture, errors, part)
+    if left_out:
+        tell(f"Left out {left_out} clips of {take.name}: they show a burst, or their view has a gap.")
 
 
 def _spans(take: Take, preset: Preset, fps: float) -> Iterator[tuple[int, int, str, int]]:

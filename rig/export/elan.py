@@ -11,7 +11,7 @@ from rig.errors import InputError
 from rig.export import aligned
 from rig.export.folder import Outcome
 from rig.export.jobs import Job, Paths, recipe_of
-from rig.export.labelling import Entry, Sheet
+from rig.export.labelling import Entry, Sheet, vocabulary_of
 from rig.export.render import Quality
 from rig.export.run import Order, carry_out
 from rig.study.derived import IDLE, Interval
@@ -57,7 +57,7 @@ def _write_project(take: Take, protocol: Protocol, videos: list[str], paths: Pat
         project.add_linked_file(f"file:///{name}", f"./{name}", "video/mp4")
     known = [one for one in take.labels.stored.intervals if one.label != IDLE] if take.labels else []
     for kind, least_tiers in (("gesture", 1), ("error", _ERROR_TIERS)):
-        if vocabulary := [label for label in protocol.labels if label.tier == kind]:
+        if vocabulary := [label for label in vocabulary_of(protocol, take) if label.tier == kind]:
             project.add_controlled_vocabulary(kind)
             for label in vocabulary:
                 project.add_cv_entry(kind, f"{kind}-{label.id}", [(label.id, "und", label.name)])

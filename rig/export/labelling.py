@@ -36,13 +36,27 @@ class Sheet:
     elan_base: int | None = None
 
 
+def vocabulary_of(protocol: Protocol, take: Take) -> list[AnnotationLabel]:
+    """A label that has since left the protocol stays valid in a take that has it."""
+    known = {IDLE, *(label.id for label in protocol.labels)}
+    retired = (
+        {one.label: one.tier for one in take.labels.stored.intervals if one.label not in known} if take.labels else {}
+    )
+    return [*protocol.labels, *(AnnotationLabel(id=name, name=name, tier=tier) for name, tier in retired.items())]
+
+
 def checked_intervals(protocol: Protocol, take: Take, sheets: Sequence[Sheet]) -> list[Interval]:
+    if len(projects := [str(sheet.path) for sheet in sheets if sheet.elan_base is not None]) > 1:
+        raise InputError(
+            f"{' and '.join(projects)} are projects of one take, {take.name}, as after it was moved. "
+            "Keep the one that has the latest work, and move the rest away."
+        )
     entries = [entry for sheet in sheets for entry in sheet.entries]
     if len(entries) > MAX_INTERVALS:
         raise InputError(
             f"{sheets[0].path} has more than {MAX_INTERVALS:,} intervals for one take. Join equal neighbours."
         )
-    vocabulary = [AnnotationLabel(id=IDLE, name=IDLE), *protocol.labels]
+    vocabulary = [AnnotationLabel(id=IDLE, name=IDLE), *vocabulary_of(protocol, take)]
     found = {interval: entry for entry in entries for interval in _intervals(vocabulary, take, entry)}
     tiers = {tier for sheet in sheets for tier in sheet.replaces} | {one.tier for one in found}
     kept = [one for one in take.labels.stored.intervals if one.tier not in tiers] if take.labels else []

@@ -9,6 +9,7 @@ import numpy as np
 from rig.dataset import View
 from rig.dataset.decoding import Size
 from rig.export.render import Shot, even_size
+from rig.media.writer import Appearance
 
 
 class Mosaic:
@@ -30,4 +31,5 @@ class Mosaic:
             cv2.putText(
                 whole.planes[0], name, (left + 4, top + 15), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (235,), 1, cv2.LINE_AA
             )
-        return Shot(whole.planes, shots[0].is_bt709)
+        first = shots[0].appearance
+        return Shot(whole.planes, first if len(shots) == 1 else Appearance(first.is_bt709))

@@ -15,10 +15,14 @@ from rig.dataset import View
 from rig.dataset.decoding import Size, open_cursor
 from rig.dataset.view import NO_FRAME
 from rig.export.jobs import Paths
-from rig.media.writer import VideoWriter, delivery_encoding
+from rig.media.clip import Clip
+from rig.media.picture import Picture
+from rig.media.writer import Appearance, VideoWriter, delivery_encoding
 from rig.study.disk import check_unchanged
+from rig.study.manifest import Stream
 
 BLACK = (16, 128, 128)
+_PLAIN = Appearance()
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,8 @@ class Quality:
     crf: int = 18
     speed: str = "veryfast"
 
-    def writer(self, path: Path, size: Size, fps: float, is_bt709: bool, threads: int) -> VideoWriter:
-        encoding = delivery_encoding(is_bt709, self.crf, self.speed, threads)
+    def writer(self, path: Path, size: Size, fps: float, appearance: Appearance, threads: int) -> VideoWriter:
+        encoding = delivery_encoding(appearance, self.crf, self.speed, threads)
         return VideoWriter(path, *size, Fraction(fps).limit_denominator(1001), encoding)
 
 
@@ -46,7 +50,7 @@ class Shot:
     """Y, U and V at the sizes of 4:2:0."""
 
     planes: list[Pixels]
-    is_bt709: bool = False
+    appearance: Appearance = _PLAIN
 
     @classmethod
     def black(cls, size: Size) -> "Shot":
@@ -54,7 +58,7 @@ class Shot:
         return cls([np.full(own[::-1], level, np.uint8) for own, level in sizes])
 
     def scaled(self, size: Size) -> "Shot":
-        return Shot(list(map(_resized, self.planes, _plane_sizes(size))), self.is_bt709)
+        return Shot(list(map(_resized, self.planes, _plane_sizes(size))), self.appearance)
 
     @property
     def i420(self) -> Pixels:
@@ -72,13 +76,18 @@ def recipe_of_view(view: View) -> object:
     return view.name, view.cue_s, view.mask, [(one.stream.sha256, one.stream.sync) for one in view.segments]
 
 
+def appearance_of(stream: Stream, clip: Clip, picture: Picture) -> Appearance:
+    """A camera's own turn is dropped: a reader that obeyed it would no longer match the calibration."""
+    return Appearance(picture.is_bt709, clip.pixel_aspect, picture.rotation_degrees * (stream.role == "endoscope"))
+
+
 def shots(view: View, frames: Ints, size: Size) -> Iterator[Shot]:
     """Each source is decoded once, as long as `frames` only rise."""
     with ExitStack() as resources:
-        segment, cursor, is_bt709 = None, None, view.stored_size[1] > 576
+        segment, cursor, appearance = None, None, Appearance(view.stored_size[1] > 576)
         for frame, repeats in groupby(frames):
             if frame == NO_FRAME:
-                shot = Shot(Shot.black(size).planes, is_bt709)
+                shot = Shot(Shot.black(size).planes, appearance)
             else:
                 holder, number = view.locate(int(frame))
                 if cursor is None or holder is not segment:
@@ -87,7 +96,8 @@ def shots(view: View, frames: Ints, size: Size) -> Iterator[Shot]:
                     check_unchanged(segment.video, segment.stream.sha256)
                     cursor = resources.enter_context(closing(open_cursor(segment)))
                 picture = cursor.picture(number)
-                shot = Shot(_masked(view, picture.limited_planes()), is_bt709 := picture.is_bt709).scaled(size)
+                appearance = appearance_of(holder.stream, cursor.clip, picture)
+                shot = Shot(_masked(view, picture.limited_planes()), appearance).scaled(size)
             yield from (shot for _ in repeats)
 
 
@@ -102,7 +112,7 @@ def write_cuts(
         if cut.length > cut.stop - cut.first:
             own = islice(cycle(own), cut.length)
         first = next(own)
-        with quality.writer(paths[cut.name], size, fps, first.is_bt709, threads) as writer:
+        with quality.writer(paths[cut.name], size, fps, first.appearance, threads) as writer:
             writer.write(first.i420)
             for shot in own:
                 writer.write(shot.i420)

@@ -15,7 +15,7 @@ from rig.export.jobs import Job
 from rig.study.base import now_utc
 from rig.study.derived import EXPORTS_FILE, ExportRecord, derived_lock
 from rig.study.disk import Disk
-from rig.study.home import STUDY_FILE
+from rig.study.home import STUDY_FILE, keep_private
 from rig.study.protocol import choose
 
 
@@ -65,6 +65,7 @@ def carry_out(order: Order, kind: str, takes: Sequence[Take], jobs: Iterable[Job
     # An earlier export is still updated, so that it loses whoever has withdrawn.
     if not takes and not out.exists():
         raise RefusedError("There is nothing to export. `rig ls` lists the takes; check the filters and the purpose.")
+    keep_private(study.root)
     planned = [*jobs, *describing_documents(study, kind, takes, about)]
     with open_folder(out, f"{kind} {study.identity}", study.purpose, order.is_bag) as folder:
         _register(order, kind, takes)

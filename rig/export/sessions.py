@@ -2,11 +2,13 @@
 
 import csv
 import shutil
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from calibration.formats import ANIPOSE_FILE
 from rig.dataset import Study, Take
@@ -14,13 +16,13 @@ from rig.dataset.labels import labels_file, versions_of
 from rig.errors import MediaError
 from rig.export.folder import Outcome
 from rig.export.jobs import Job, Paths, document, recipe_of
-from rig.export.render import BLACK, Quality, Shot, even_size
+from rig.export.render import BLACK, Quality, Shot, appearance_of, even_size
 from rig.export.run import Order, carry_out
 from rig.export.scrubbing import shareable_protocol, without_consent_record, without_details
 from rig.export.splits import SPLITS_FOLDER, stored_splits
 from rig.media.clip import Clip
-from rig.media.remux import copy_video_only
-from rig.media.writer import VideoWriter, delivery_encoding
+from rig.media.remux import CONTAINERS, add_sound, copy_video_only
+from rig.media.writer import Encoding, VideoWriter, delivery_encoding
 from rig.study.disk import check_unchanged, checksum_lines, sha256_of
 from rig.study.home import PROTOCOL_FILE
 from rig.study.manifest import (
@@ -29,6 +31,7 @@ from rig.study.manifest import (
     EVENT_COLUMNS,
     EVENTS_FILE,
     FLASHES_FILE,
+    IMPORTED_FROM,
     MANIFEST_FILE,
     Manifest,
     Stream,
@@ -41,8 +44,8 @@ from rig.tables import format_table
 _MILLISECOND = Fraction(1, 1000)
 _ABOUT = """
 Each `sub-*/ses-*/task-*` folder is one take: its views as they were recorded, and in `*_frames.csv` the time of every
-frame. A view with a mask was encoded again. With multicam-rig installed, every command for researchers takes this
-folder as `--study`, and `rig.dataset.open_study` reads it.
+frame. A view with a mask or a trim was encoded again. With multicam-rig installed, every command for researchers
+takes this folder as `--study`, and `rig.dataset.open_study` reads it.
 """
 
 
@@ -126,11 +129,11 @@ def _write_take(
     for stream in take.streams:
         name, video = _video_name(stream, masks), check_unchanged(source / str(stream.file), stream.sha256)
         is_cameras_own = stream.card is not None and stream.card.received_sha256 == stream.sha256
-        if not (mask := masks.of(stream.name)).is_empty:
-            _encode_masked(Clip.open(video), mask, quality, targets[name], threads)
-            stream = stream.changed(
-                codec="h264", audio=False, width=(stream.width or 0) // 2 * 2, height=(stream.height or 0) // 2 * 2
-            )
+        if not (mask := masks.of(stream.name)).is_empty or _has_trimmed_frames(stream, video):
+            stream = stream.changed(audio=stream.audio and extras.audio)
+            _encode_again(stream, Clip.open(video), mask, quality, targets[name], Path(name).suffix, threads)
+            width, height = even_size((stream.width or 0, stream.height or 0))
+            stream = stream.changed(codec="h264", width=width, height=height)
         elif stream.audio or is_cameras_own:  # A camera's file has its date and serial in its tags.
             copy_video_only(video, targets[name], video.suffix, keep_audio=extras.audio)
             stream = stream.changed(audio=stream.audio and extras.audio)
@@ -145,11 +148,28 @@ def _write_take(
     targets[CHECKSUMS_FILE].write_bytes(checksum_lines(hashes))
 
 
-def _encode_masked(clip: Clip, mask: Mask, quality: Quality, target: Path, threads: int) -> None:
+def _has_trimmed_frames(stream: Stream, video: Path) -> bool:
+    """What someone cut off before importing a recording may still be in its file, where nobody here can see it."""
+    return IMPORTED_FROM in stream.settings and video.suffix in (".mp4", ".mov") and Clip.open(video).has_hidden_frames
+
+
+def _encode_again(
+    stream: Stream, clip: Clip, mask: Mask, quality: Quality, target: Path, suffix: str, threads: int
+) -> None:
     """Size and timestamps stay, so that the frame table and the calibration still hold."""
+    encoding = delivery_encoding(appearance_of(stream, clip, clip.picture(0)), quality.crf, quality.speed, threads)
+    encoding = replace(encoding, container=CONTAINERS[suffix], container_options={}, time_base=_MILLISECOND)
+    if not stream.audio:
+        _write_masked(clip, mask, encoding, target)
+        return
+    with tempfile.TemporaryFile(dir=target.parent) as pictures:
+        _write_masked(clip, mask, encoding, pictures)
+        pictures.seek(0)
+        add_sound(pictures, clip.path, target, suffix)
+
+
+def _write_masked(clip: Clip, mask: Mask, encoding: Encoding, target: Path | BinaryIO) -> None:
     size, pts_s, written, last_ms = even_size((clip.width, clip.height)), clip.pts_s, 0, -(2**62)
-    encoding = delivery_encoding(clip.picture(0).is_bt709, quality.crf, quality.speed, threads)
-    encoding = replace(encoding, container="matroska", container_options={}, time_base=_MILLISECOND)
     with VideoWriter(target, *size, clip.rate or Fraction(25), encoding) as writer:
         for number, picture in clip.pictures():
             planes = [mask.blacked_out(*pair) for pair in zip(picture.limited_planes(), BLACK, strict=True)]

@@ -42,7 +42,10 @@ class Clip:
     width: int
     height: int
     rate: Fraction
+    pixel_aspect: Fraction
     has_audio: bool
+    # As a trim without re-encoding leaves them.
+    has_hidden_frames: bool
     has_b_frames: bool
     # The container was never closed, or lists frames that are not there.
     is_cut_short: bool
@@ -72,6 +75,8 @@ class Clip:
                 width=stream.width,
                 height=stream.height,
                 rate=Fraction(stream.average_rate or stream.guessed_rate or 0),
+                pixel_aspect=Fraction(stream.sample_aspect_ratio or 1),
+                has_hidden_frames=bool(table[:, 2].any()),
                 has_audio=bool(container.streams.audio),
                 has_b_frames=bool(stream.codec_context.has_b_frames),
                 is_cut_short=container.duration is None

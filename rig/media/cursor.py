@@ -14,7 +14,7 @@ from rig.media.picture import Picture
 
 class Cursor:
     def __init__(self, clip: Clip) -> None:
-        self._clip, self._resources = clip, ExitStack()
+        self.clip, self._resources = clip, ExitStack()
         self._container, self._stream = self._resources.enter_context(open_video(clip.path))
         self._stream.codec_context.thread_count = 1  # Callers run one clip per core.
         self._keyframes = np.searchsorted(clip.pts, clip.keyframe_pts)
@@ -25,20 +25,20 @@ class Cursor:
     def picture(self, number: int) -> Picture:
         try:
             if self._held is None or self._must_seek(self._held[0], number):
-                self._frames = self._clip.decode_from(self._container, self._stream, number, is_rewound=False)
+                self._frames = self.clip.decode_from(self._container, self._stream, number, is_rewound=False)
                 self._held = next(self._frames, None)
             while self._held and self._held[0] < number:
                 self._held = next(self._frames, None)
         except av.FFmpegError:
             self._held = None
         if self._held is None or self._held[0] != number:
-            raise MediaError(f"{self._clip.path}: frame {number} is unreadable. Run `rig verify`.")
+            raise MediaError(f"{self.clip.path}: frame {number} is unreadable. Run `rig verify`.")
         return Picture(self._held[1], self._reformatter)
 
     def close(self) -> None:
         self._resources.close()
 
     def _must_seek(self, current: int, wanted: int) -> bool:
-        if wanted <= current + 2 or self._clip.must_be_counted:
+        if wanted <= current + 2 or self.clip.must_be_counted:
             return wanted < current
         return bool(np.searchsorted(self._keyframes, wanted, "right") > np.searchsorted(self._keyframes, current + 2))

@@ -24,6 +24,11 @@ class Picture:
         frame = self._frame
         return frame.colorspace == _BT709 or (frame.colorspace == _UNSPECIFIED and frame.height > 576)
 
+    @property
+    def rotation_degrees(self) -> int:
+        """Anticlockwise, as players are asked to turn it. Its pixels are always given as stored."""
+        return self._frame.rotation
+
     def planes(self) -> list[Pixels]:
         """Y, U and V as stored, without a copy. The chroma planes may be smaller."""
         frame = self._frame

@@ -1,36 +1,55 @@
 """Copying video into a new container without decoding it."""
 
+import heapq
+from collections.abc import Iterable
 from pathlib import Path
+from typing import IO
 
 import av
+from av.stream import Stream
 
-from rig.errors import MediaError
+from rig.errors import MediaError, writing_to
 from rig.media.clip import Clip, open_video
 
-_FORMATS = {".mov": "mov", ".mp4": "mp4", ".mkv": "matroska", ".avi": "avi"}
-VIDEO_SUFFIXES = tuple(_FORMATS)
+CONTAINERS = {".mov": "mov", ".mp4": "mp4", ".mkv": "matroska", ".avi": "avi"}
+VIDEO_SUFFIXES = tuple(CONTAINERS)
 
 
 def copy_video_only(source: Path, target: Path, suffix: str, keep_audio: bool = False) -> None:
     """Leaves out dates and tags. `suffix` names the container, since `target` may be a temporary name."""
     with open_video(source) as (container, stream):
-        keep_timescale = {"video_track_timescale": str(round(1 / stream.time_base))} if stream.time_base else {}
-        options = keep_timescale if suffix in (".mov", ".mp4") else {}
-        try:
-            with av.open(str(target.absolute()), "w", _FORMATS[suffix], container_options=options) as output:
-                kept = [stream, *(container.streams.audio if keep_audio else ())]
-                copies = {one.index: output.add_stream_from_template(one, opaque=True) for one in kept}
-                copies[stream.index].time_base = stream.time_base
-                for packet in container.demux(*kept):
-                    if packet.size and not packet.is_corrupt:
-                        packet.stream = copies[packet.stream.index]
-                        output.mux(packet)
-        except ValueError as error:
-            raise MediaError(
-                f"{source.name} cannot be copied as it is ({error}). Convert it to H.264 in MP4."
-            ) from error
-        except OSError as error:
-            raise MediaError(f"{target.name} cannot be written: {error.strerror}. Free space on the disk.") from error
+        kept = [stream, *(container.streams.audio if keep_audio else ())]
+        _write(source, target, suffix, kept, container.demux(*kept))
+
+
+def add_sound(pictures: IO[bytes], source: Path, target: Path, suffix: str) -> None:
+    """Gives video that was encoded from `source` its sound back."""
+    with av.open(pictures, "r") as silent, open_video(source) as (container, _):
+        streams: list[Stream] = [silent.streams.video[0], container.streams.audio[0]]
+        tracks = silent.demux(streams[0]), container.demux(streams[1])
+        packets = heapq.merge(*tracks, key=lambda packet: (packet.dts or 0) * (packet.time_base or 0))
+        _write(source, target, suffix, streams, packets)
+
+
+def _write(
+    source: Path, target: Path, suffix: str, streams: list[Stream], packets: Iterable["av.Packet[Stream]"]
+) -> None:
+    """The first of `streams` is the video."""
+    time_base = streams[0].time_base
+    options = {"video_track_timescale": str(round(1 / time_base))} if time_base and suffix in (".mov", ".mp4") else {}
+    try:
+        with (
+            writing_to(target.name, "Free space on the disk", MediaError),
+            av.open(str(target.absolute()), "w", CONTAINERS[suffix], container_options=options) as output,
+        ):
+            copies = {one: output.add_stream_from_template(one, opaque=True) for one in streams}
+            copies[streams[0]].time_base = time_base
+            for packet in packets:
+                if packet.size and not packet.is_corrupt:
+                    packet.stream = copies[packet.stream]
+                    output.mux(packet)
+    except ValueError as error:
+        raise MediaError(f"{source.name} cannot be copied as it is ({error}). Convert it to H.264 in MP4.") from error
 
 
 def decodes_in_full(path: Path) -> bool:

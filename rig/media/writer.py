@@ -27,14 +27,34 @@ class Encoding:
     time_base: Fraction | None = None
     audio_rate_hz: int | None = None
     threads: int = 1
+    pixel_aspect: Fraction = Fraction(1)
+    rotation_degrees: int = 0
 
 
-def delivery_encoding(is_bt709: bool, crf: int, preset: str, threads: int) -> Encoding:
+@dataclass(frozen=True)
+class Appearance:
+    """How a player is to show the stored pixels."""
+
+    is_bt709: bool = False
+    pixel_aspect: Fraction = Fraction(1)
+    rotation_degrees: int = 0
+
+
+def delivery_encoding(appearance: Appearance, crf: int, preset: str, threads: int) -> Encoding:
     """H.264 in MP4 that any player shows as it is: limited range, and tagged so."""
-    matrix = "bt709" if is_bt709 else "smpte170m"
+    matrix = "bt709" if appearance.is_bt709 else "smpte170m"
     tags = {"color_range": "tv", "colorspace": matrix, "color_primaries": matrix, "color_trc": matrix}
     options = {"crf": str(crf), "g": "50", **(BRISK if preset == "brisk" else {"preset": preset}), **tags}
-    return Encoding("libx264", "yuv420p", options, "mp4", {"movflags": "faststart"}, threads=threads)
+    return Encoding(
+        "libx264",
+        "yuv420p",
+        options,
+        "mp4",
+        {"movflags": "faststart"},
+        threads=threads,
+        pixel_aspect=appearance.pixel_aspect,
+        rotation_degrees=appearance.rotation_degrees,
+    )
 
 
 class VideoWriter:
@@ -54,6 +74,10 @@ class VideoWriter:
         video.time_base = video.codec_context.time_base = self._time_base
         video.codec_context.thread_count = encoding.threads
         video.codec_context.thread_type = "FRAME"
+        if encoding.pixel_aspect != 1:
+            video.codec_context.sample_aspect_ratio = encoding.pixel_aspect
+        if encoding.rotation_degrees:
+            video.set_display_rotation(encoding.rotation_degrees)
         self._video = video
         self._source_format = "yuvj420p" if encoding.pixel_format.startswith("yuvj") else "yuv420p"
         self._audio = None

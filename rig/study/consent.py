@@ -34,7 +34,7 @@ def standing(store: Contents, participant: Participant) -> Standing:
         return participant.state
     if event and not event.scopes.get(RECORD_SCOPE):
         return "declined"
-    if event is None or all(one.kind == "withdrawal" for one in store.consents[participant.id].events):
+    if event is None or not _has_signed(store, participant.id):
         # A record that cannot be read may hold a refusal, which no waiver overrules.
         unreadable = event is None and (store.root / "consent" / f"{participant.id}.json").exists()
         return "waived" if form.waiver and RECORD_SCOPE in form.waiver.scopes and not unreadable else "not asked"
@@ -42,10 +42,13 @@ def standing(store: Contents, participant: Participant) -> Standing:
 
 
 def granted_scopes(store: Contents, participant: str) -> list[str]:
-    if event := latest_event(store, participant):
-        return [scope for scope, granted in event.scopes.items() if granted]
-    waiver = store.protocol.consent.waiver
-    return waiver.scopes if waiver else []
+    """Someone who never signed has what the waiver gives now, less what they have withdrawn."""
+    waiver, event = store.protocol.consent.waiver, latest_event(store, participant)
+    waived = waiver.scopes if waiver else []
+    if event is None:
+        return waived
+    has_signed = _has_signed(store, participant)
+    return [scope for scope, granted in event.scopes.items() if granted and (has_signed or scope in waived)]
 
 
 def usable_scopes(store: Contents, participant: Participant) -> list[str]:
@@ -61,7 +64,7 @@ def basis_for_recording(store: Store, participant: Participant) -> ConsentBasis:
         raise RefusedError(f"{participant.id} {why_not}.")
     scopes = granted_scopes(store, participant.id)
     events, waiver = _history(store, participant.id).events, store.protocol.consent.waiver
-    if any(event.kind == "consent" for event in events):
+    if _has_signed(store, participant.id):
         return ConsentBasis(kind="consent", reference=events[-1].id, form_sha256=events[-1].form_sha256, scopes=scopes)
     assert waiver
     return ConsentBasis(kind="waiver", reference=waiver.reference, scopes=scopes)
@@ -98,6 +101,11 @@ def stop_recording(store: Store, participant: Participant, operator: str) -> Non
 def refuse_if_erased(participant: Participant) -> None:
     if participant.state == "erased":
         raise RefusedError(f"{participant.id} {_WHY_NOT['erased']}.")
+
+
+def _has_signed(store: Contents, participant: str) -> bool:
+    history = store.consents.get(participant)
+    return history is not None and any(event.kind == "consent" for event in history.events)
 
 
 def _known_scopes(store: Store, names: Iterable[str]) -> set[str]:

@@ -5,7 +5,7 @@ from rig.study import journal
 from rig.study.audit import Act, steps_to_forget
 from rig.study.base import now_utc
 from rig.study.derived import derived_lock, exports_with, labels_folder
-from rig.study.manifest import Stream, participant_folder
+from rig.study.manifest import IMPORTED_FROM, Stream, participant_folder
 from rig.study.protocol import choose
 from rig.study.records import CardClip, Erasure, Participant
 from rig.study.store import Store
@@ -32,6 +32,9 @@ def preview(store: Store, participant: Participant, operator: str) -> Erasure:
         size_bytes=sum(path.stat().st_size for path in files),
         clips_on_cards=[clip for clip, stream in clips if not (stream.card and stream.card.cleared)],
         clips=[clip for clip, _ in clips],
+        imported_sha256=[
+            str(one) for take in takes for stream in take.streams if (one := stream.settings.get(IMPORTED_FROM))
+        ],
         exports_to_recall=exports_with(store.root, participant.id, [take.take_id for take in takes]),
     )
 

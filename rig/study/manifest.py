@@ -18,6 +18,8 @@ ENDOSCOPE = "endo"
 # What an override can name, beside the streams.
 BOX, HOST = "box", "host"
 PRACTICE_RUN = 0
+# The setting of an imported stream that holds the hash of the file that it came from.
+IMPORTED_FROM = "source_sha256"
 
 Verdict = Literal["pass", "coarse", "fail", "unchecked"]
 Status = Literal["recording", "uncollected", "recorded", "incomplete", "accepted", "rejected", "practice"]

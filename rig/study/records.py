@@ -147,6 +147,7 @@ class Erasure(Model):
     clips_on_cards: list[CardClip]
     # All their clips, wherever they are now, so that none is imported again.
     clips: list[CardClip]
+    imported_sha256: list[Sha256] = []
     deleted_from_cards: int = 0
     exports_to_recall: list[Text]
     completed_utc: AwareDatetime | None = None

@@ -80,14 +80,17 @@ def test_everything_for_researchers_works_on_a_hand_over_and_its_masks_are_burnt
     assert "DS_Store" not in problems
 
 
-def test_sound_and_details_go_only_when_asked_for_and_allowed(study, tmp_path):
+@pytest.mark.parametrize("mask", [["--clear"], ["--cover", "0,0,8,8"]])
+def test_sound_and_details_go_only_when_asked_for_and_allowed(study, mask, tmp_path):
+    rig("mask", "C1", *mask, "--study", study)
     rig("export", "sessions", "--study", study, "--out", tmp_path / "out", "--with-audio", "--with-details")
-    assert [Clip.open(path).has_audio for path in sorted(tmp_path.glob("out/*/*/*/*C1_video.mov"))] == [
+    assert [Clip.open(path).has_audio for path in sorted(tmp_path.glob("out/*/*/*/*C1_video.*"))] == [
         False,
         True,
         False,
     ]
     assert json.loads((tmp_path / "out" / TAKE / "manifest.json").read_text())["operator"] == "Operator Name"
+    rig("verify", tmp_path / "out")
 
 
 def test_an_export_from_read_only_media_is_registered_with_the_user(study, tmp_path, monkeypatch):

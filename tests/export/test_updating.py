@@ -51,6 +51,25 @@ def test_an_elan_project_never_undoes_a_later_change_unless_told_to(study, tmp_p
     assert labels_of(study) == ["I1", "I4", "I4", "I5"]
 
 
+def test_two_projects_of_one_take_are_never_merged(study, tmp_path):
+    label(study, "I1,0,1")
+    elan(study, out := tmp_path / "elan", "--participant", "P001")
+    edited = annotate(out, TAKE, 1500, "I4")
+    rig("take", "move", TAKE, "--run", 2, "--reason", "Wrong run.", "--study", study)
+    elan(study, out, "--participant", "P001")
+    assert f"{edited} and " in rig("labels", "import", out, "--study", study, expect=2).err
+    assert rig("labels", "import", edited, "--study", study, "--json").json[0]["version"] == 2
+
+
+def test_only_gestures_that_show_a_burst_are_left_out(study, tmp_path):
+    with open_store(study) as store:
+        take = studies.film(store, 3, studies.VIEWS[2:], flashes_s=[1.2, 1.3, 1.4, 1.5])
+    label(study, "I1,0,1\nI2,1,2\nI4,2,3", take.stem)
+    assert "Left out 1 clips" in rig("export", "clips", "--study", study, "--out", tmp_path / "out").err
+    assert sorted(path.stem[-4:] for path in tmp_path.glob("out/clips/*/*")) == ["0001", "0003"]
+    assert len(ClipDataset(open_study(study))) == 2
+
+
 def test_a_column_of_errors_that_says_none_clears_them(study):
     label(study, "I1,0,1\nII1,0,1")
     label(study, "I1,none,0,1", header="gesture,error,start,end")

@@ -85,11 +85,12 @@ def seat(store, group="expert", grant=("record", "training")):
     return participant
 
 
-def film(store, seconds=3.0, views=VIEWS, paint=picture_of_time, accept=True, **changes):
+def film(store, seconds=3.0, views=VIEWS, paint=picture_of_time, accept=True, flashes_s=(), **changes):
     """The next trial of the open session."""
     take, cue_s = records.start(store), time.monotonic()
     timeline = Timeline(store, take)
     timeline.add_flashes(cue_s - 0.6 + 0.05 * np.arange(4))
+    timeline.add_flashes(cue_s + np.array(flashes_s))
     timeline.add_event("mark", NOTE, cue_s + 0.5)
     timeline.add_flashes(cue_s + seconds + 0.1 + 0.05 * np.arange(4))
     streams = [_stream(view) for view in views]
