@@ -13,9 +13,11 @@ from importlib import metadata
 from pathlib import Path
 
 from rig.capture.checks import Check, finding, outcome
+from rig.capture.preflight import check_signal
 from rig.capture.station import Station
 from rig.daemon.client import Client
 from rig.devices.box.driver import TriggerBox
+from rig.devices.camera.driver import Camera
 from rig.devices.config import RigConfig, find_rig_file, read_rig
 from rig.devices.discovery import bus_of_capture_device, find_cameras, usb_buses
 from rig.devices.firmware import firmware_folder
@@ -112,9 +114,12 @@ def bandwidth_checks(cameras: list[tuple[int, bool]], capture_bus: int | None) -
 
 async def _device_checks(config: RigConfig) -> list[Check]:
     with tempfile.TemporaryDirectory() as work, closing(Station(config, Recording(), Path(work))) as station:
-        jobs = [camera.look() for camera in station.cameras]
+        jobs = [camera.attempt(_read_card) for camera in station.cameras]
         await asyncio.gather(*jobs, *([station.box.attempt(TriggerBox.check)] if station.box else []))
-        if station.endoscope:
-            with suppress(RigError):
-                await station.watch_endoscope()
-        return [outcome(one.name, "link", one.problem, "answers") for one in station.devices]
+        links = [outcome(one.name, "link", one.problem, "answers") for one in (*station.cameras, station.box) if one]
+        return links + await check_signal(station)
+
+
+def _read_card(camera: Camera) -> None:
+    if camera.status().is_idle:
+        camera.clips()

@@ -40,7 +40,7 @@ async def quick_checks(station: Station, store: Store) -> list[Check]:
 
 async def full_checks(station: Station, store: Store) -> list[Check]:
     """Also looks through every view."""
-    checks, signal = await asyncio.gather(quick_checks(station, store), _check_signal(station))
+    checks, signal = await asyncio.gather(quick_checks(station, store), check_signal(station))
     checks += signal
     if station.box and store.protocol.recording.sync and not station.box.problem:
         broken = {check.device for check in failures(checks) if check.subject in ("link", "signal")}
@@ -48,7 +48,8 @@ async def full_checks(station: Station, store: Store) -> list[Check]:
             checks += await check_led(station, broken)
         except DeviceError as error:
             checks.append(outcome(BOX, "LED", str(error)))
-    return checks + (await _check_poses(station, store) if store.calibration else [])
+    can_refit = store.calibration and not _calibration_mismatches(station, store)
+    return checks + (await _check_poses(station, store) if can_refit else [])
 
 
 async def _check_camera(camera: CameraDevice) -> list[Check]:
@@ -101,7 +102,7 @@ def _check_writing(store: Store) -> Check:
     return outcome(HOST, "writing", None, "test write")
 
 
-async def _check_signal(station: Station) -> list[Check]:
+async def check_signal(station: Station) -> list[Check]:
     if not station.endoscope:
         return []
     try:

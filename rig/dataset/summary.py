@@ -15,6 +15,7 @@ _VERDICTS = ["pass", "unchecked", "coarse", "fail"]
 
 def take_row(take: Take) -> Row:
     manifest = take.manifest
+    verdicts = [] if take.status in ("recording", "uncollected") else [one.sync.verdict for one in manifest.streams]
     return {
         "take": str(manifest.folder),
         "participant": take.participant,
@@ -25,7 +26,7 @@ def take_row(take: Take) -> Row:
         "flagged": manifest.flagged,
         "seconds": round(take.duration_s, 2),
         "views": " ".join(take.views),
-        "sync": max((stream.sync.verdict for stream in manifest.streams), key=_VERDICTS.index, default=None),
+        "sync": max(verdicts, key=_VERDICTS.index, default=None),
         "labelled": take.is_labelled,
         "calibration": manifest.calibration_id,
         "moved": " ".join(take.moved),

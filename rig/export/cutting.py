@@ -58,7 +58,7 @@ def pieces_of(take: Take, views: list[View], preset: Preset, tell: Callable[[str
                 cut = Cut(name, first, stop, preset.clip_frames or stop - first)
                 yield Piece(take, view, number, fps, cut, gesture, errors, part)
     if left_out:
-        tell(f"Left out {left_out} clips of {take.name}: they show a burst, or their view has a gap.")
+        tell(f"Clips of {take.name} that show a burst or a gap, and are left out: {left_out}.")
 
 
 def _spans(take: Take, preset: Preset, fps: float) -> Iterator[tuple[int, int, str, int]]:

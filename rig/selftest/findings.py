@@ -36,13 +36,13 @@ def findings(seen: Observations) -> Learnt:
         result = results.get(stream.name)
         found = [*_clip(seen, stream, result), *(_led(result) if result and result.glimpses else ())]
         if stream.role == "camera":
-            returned, is_harmless = _lens_return(seen, stream), _live_view_is_harmless(seen, stream)
-            found += _camera(seen, stream, returned, is_harmless)
+            returned, doubt = _lens_return(seen, stream), _doubt_about_live_view(seen, stream)
+            found += _camera(seen, stream, returned, doubt)
             rate = result.rate if result and result.verdict == "pass" else None
             facts[str(stream.serial)] = CameraFacts(
                 drift_ppm=rate.drift_ppm if rate else None,
                 drift_error_ppm=rate.error_ppm if rate else None,
-                live_view_is_harmless=is_harmless,
+                live_view_is_harmless=doubt is None,
                 return_degrees=returned.turn_degrees if returned else None,
                 return_zoom_percent=100 * returned.zoom if returned else None,
             )
@@ -75,7 +75,9 @@ def _clip(seen: Observations, stream: Stream, result: ClipSync | None) -> Iterat
     if stream.drops or stream.repeats:
         remedy = "Record at the source's own rate, on a USB controller of its own."
         yield "frames", "warning", f"{stream.drops or 0} dropped and {stream.repeats or 0} repeated. {remedy}"
-    streams = [one for take, one in _across_takes(seen, stream.name) if take.live_pictures is None]
+    streams = [
+        one for take, one in _across_takes(seen, stream.name) if take.live_pictures is None or one.role != "camera"
+    ]
     if complaint := next((one.complaint for one in streams if one.complaint), None):
         yield "sync", "failure", complaint
     elif bounds_s := [one.sync.error_bound_s for one in streams if one.sync.error_bound_s]:
@@ -96,7 +98,9 @@ def _led(result: ClipSync) -> Iterator[Finding]:
         yield "LED", "ok", text
 
 
-def _camera(seen: Observations, stream: Stream, returned: Motion | None, is_harmless: bool) -> Iterator[Finding]:
+def _camera(
+    seen: Observations, stream: Stream, returned: Motion | None, live_view_doubt: str | None
+) -> Iterator[Finding]:
     name = stream.name
     if delays_s := [delay_s for take in seen.takes if (delay_s := _start_delay_s(take, name)) is not None]:
         yield "start", "ok", f"the first frame comes {min(delays_s):.2f} to {max(delays_s):.2f} s after the key"
@@ -104,10 +108,10 @@ def _camera(seen: Observations, stream: Stream, returned: Motion | None, is_harm
     # A camera may keep its locks for one clip only.
     locks = [_locks(Clip.open(take.video(own))) for take, own in _across_takes(seen, name)[:2] if own.file]
     yield next((found for found in locks if found[1] != "ok"), locks[0])
-    if is_harmless:
+    if live_view_doubt is None:
         yield "live view", "ok", "harmless while filming, so takes will show it"
     else:
-        yield "live view", "warning", "not shown to be harmless while filming, so it stays off during takes"
+        yield "live view", "warning", f"it stays off during takes. In the take that tried it: {live_view_doubt}"
     if speed := seen.download_bytes_per_s.get(name):
         is_slow, text = speed < _SLOW_BYTES_PER_S, f"{speed / 1e6:.1f} MB/s"
         yield "download", "warning" if is_slow else "ok", text + ". Spread the cameras over USB controllers." * is_slow
@@ -153,12 +157,17 @@ def _locks(clip: Clip) -> Finding:
     return "locks", "ok", text
 
 
-def _live_view_is_harmless(seen: Observations, stream: Stream) -> bool:
-    return any(
-        take.live_pictures and take.live_pictures.get(one.name) and one.sync.verdict == "pass" and not one.complaint
-        and None not in take.statuses[one.name]
-        for take, one in _across_takes(seen, stream.name)
-    )  # fmt: skip
+def _doubt_about_live_view(seen: Observations, stream: Stream) -> str | None:
+    for take, one in _across_takes(seen, stream.name):
+        if take.live_pictures is not None:
+            doubts = {
+                one.complaint: one.complaint,
+                "It did not answer all the time.": None in take.statuses.get(one.name, [None]),
+                "It gave no live picture.": not take.live_pictures.get(one.name),
+                "Sync was not measured.": one.sync.verdict != "pass",
+            }
+            return next((doubt for doubt, applies in doubts.items() if applies), None)
+    return "The test did not get that far."
 
 
 def _lens_return(seen: Observations, stream: Stream) -> Motion | None:

@@ -109,6 +109,8 @@ class _SelfTest:
         finally:
             for watcher in watchers:
                 watcher.cancel()
+        if (box := self._station.box) and box.problem and BOX not in failed:
+            self.seen.checks.append(outcome(BOX, "link", box.problem))
         assert self._dry.take
         folder = self._dry.store.folder_of(manifest)
         return TrialTake(manifest, folder, self._dry.take.pressed_s, statuses, pictures if has_live_view else None)

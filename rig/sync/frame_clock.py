@@ -37,7 +37,7 @@ def clocks_of(clip: Clip) -> list[FrameClock]:
     """The steady clock if there is one, and the stamps themselves unless they are only that clock rounded."""
     pts_s, tick_s = clip.pts_s, float(clip.time_base)
     if np.count_nonzero(np.diff(pts_s)) < _FEWEST_FRAMES:
-        raise MediaError(f"The clip ends early: {clip.path.name} has only {len(clip)} frames. Check the camera.")
+        raise MediaError(f"The clip ends early: it has only {len(clip)} frames. Check the camera.")
     stamped, steady = _as_stamped(pts_s, tick_s), _regular(pts_s)
     if steady is None:
         return [stamped]

@@ -60,12 +60,12 @@ async def open_session(rig: "RigApp", participant: str, trial: TrialView | None 
 async def tend_cards(rig: "RigApp") -> None:
     study = StudyView.model_validate(await rig.ask("overview"))
     options = (
-        {"g": f"Collect the {study.clips_to_collect} clips that are not saved yet"} if study.clips_to_collect else {}
+        {"g": f"Collect the clips that are not saved yet ({study.clips_to_collect})"} if study.clips_to_collect else {}
     )
-    options |= {"y": f"Clear {study.clips_to_clear} saved clips from the cards"} if study.clips_to_clear else {}
+    options |= {"y": f"Clear the saved clips from the cards ({study.clips_to_clear})"} if study.clips_to_clear else {}
     text = "A clip is deleted only after a second read has matched our copy. That takes as long as downloading it did."
     if not options:
-        rig.tell("Nothing of this study is on the cards.")
+        rig.tell("No take of this study is on the cards.")
     elif answer := await rig.push_screen_wait(Pick("The cameras' cards", text * ("y" in options), options)):
         await rig.command("collect" if answer == "g" else "clear-cards")
 

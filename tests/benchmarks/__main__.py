@@ -21,6 +21,7 @@ RUNS = [
     "scale {scratch}/scale",
     "interface",
     "downloads",
+    "downloads --cameras 12",
     "recorder",
     "recorder --minutes 2 --uncompressed",
     "kills --seed 7",

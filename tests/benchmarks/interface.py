@@ -27,9 +27,13 @@ class Terminal:
         command = [sys.executable, "-m", "rig", "tui", "--study", study]
         self.process = subprocess.Popen(command, stdin=device, stdout=device, stderr=device)
 
-    def seconds_until(self, text, keys=b""):
-        while select.select([self.descriptor], [], [], 0)[0]:
+    def read_for(self, seconds):
+        """Output that backed up unread would pass for the answer to the next key."""
+        until_s = time.monotonic() + seconds
+        while select.select([self.descriptor], [], [], max(0, until_s - time.monotonic()))[0]:
             os.read(self.descriptor, 2**16)
+
+    def seconds_until(self, text, keys=b""):
         started_s, shown = time.perf_counter(), b""
         os.write(self.descriptor, keys)
         while text.encode() not in shown:
@@ -80,11 +84,11 @@ def run(folder, participants):
         rig.seat()
         rig.call("confirm", step="privacy")
         terminal.seconds_until("Start the take")
-        time.sleep(1)
+        terminal.read_for(1)
         print(f"back to the overview: {terminal.seconds_until(f'P{participants:03}', ESCAPE):.2f} s")
         rig.job("preflight")
         print(f"start to cue: {timed(lambda: rig.job('start-take')):.2f} s")
-        time.sleep(3)
+        terminal.read_for(3)
         for name, text, key, undo in (
             ("mark", "marks: {}", b"m", b""),
             ("stop dialog", "Keep recording", b"\r", ESCAPE),
@@ -93,7 +97,7 @@ def run(folder, participants):
             for count in range(1, 16):
                 delays_s.append(terminal.seconds_until(text.format(count), key))
                 os.write(terminal.descriptor, undo)
-                time.sleep(0.73)  # A quicker second Enter would count as a bounce.
+                terminal.read_for(0.73)  # A quicker second Enter would count as a bounce.
             print(
                 f"{name} while recording: median {statistics.median(delays_s) * 1e3:.0f} ms, "
                 f"worst {max(delays_s) * 1e3:.0f} ms"

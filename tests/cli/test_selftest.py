@@ -20,7 +20,7 @@ from rig.sim.optics import camera_view
 from rig.study import decisions
 from rig.study.base import now_utc
 from tests.support import records
-from tests.support.running import RunningRig, end, new_study
+from tests.support.running import RunningRig, end, new_study, rig_command
 
 
 def test_the_self_test_measures_the_rig_names_what_is_wrong_and_the_daemon_goes_by_it(tmp_path):
@@ -93,3 +93,22 @@ def test_a_later_test_keeps_what_it_did_not_measure(tmp_path):
     for cameras in (before, {"A": CameraFacts(drift_ppm=6)}):
         write_report(Learnt(created_utc=now_utc(), cameras=cameras), tmp_path / "rig.toml")
     assert read_learnt(tmp_path / "rig.toml").cameras == before | {"A": CameraFacts(drift_ppm=6, return_degrees=0.1)}
+
+
+def test_a_box_that_is_lost_in_mid_test_fails_it_and_the_doctor_names_each_fault(tmp_path):
+    simulator = start_simulator(folder := tmp_path / "simulator", "--cameras", "1")
+    try:
+        command = ["selftest", "--rig", folder / "rig.toml", "--seconds", "2", "--no-power-cycle", "--json"]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        with subprocess.Popen([sys.executable, "-m", "rig", *command], **pipes) as test:
+            next(line for line in test.stderr if "live view" in line)
+            set_fault(folder, "box", "unplugged", True)
+            found = json.loads(test.communicate()[0])["findings"]
+        assert (test.returncode, next(one["device"] for one in found if one["level"] == "failure")) == (1, "box")
+        set_fault(folder, "box", "unplugged", False)
+        for device, fault in (("C1", "card-error"), ("endo", "no-signal")):
+            set_fault(folder, device, fault, True)
+        checks = json.loads(rig_command("doctor", "--rig", folder / "rig.toml", "--json").stdout)
+        assert [one["device"] for one in checks if one["level"] == "failure"] == ["C1", "endo"]
+    finally:
+        end(simulator)

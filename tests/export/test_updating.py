@@ -65,7 +65,7 @@ def test_only_gestures_that_show_a_burst_are_left_out(study, tmp_path):
     with open_store(study) as store:
         take = studies.film(store, 3, studies.VIEWS[2:], flashes_s=[1.2, 1.3, 1.4, 1.5])
     label(study, "I1,0,1\nI2,1,2\nI4,2,3", take.stem)
-    assert "Left out 1 clips" in rig("export", "clips", "--study", study, "--out", tmp_path / "out").err
+    assert "are left out: 1." in rig("export", "clips", "--study", study, "--out", tmp_path / "out").err
     assert sorted(path.stem[-4:] for path in tmp_path.glob("out/clips/*/*")) == ["0001", "0003"]
     assert len(ClipDataset(open_study(study))) == 2
 

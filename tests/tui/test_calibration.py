@@ -39,6 +39,11 @@ def test_from_the_board_to_takes_that_name_it_and_a_refit(tmp_path):
             await technician.does("Done")
             await technician.sees("Enrol a new participant")
 
+    async def begin_anew(rig):
+        async with operator_at(rig) as technician:
+            await technician.sees("b Calibrate")
+            await technician.opens("b", "Enter  Film a round")
+
     with running_rig(tmp_path, "--cameras", 3) as rig:
         assert rig.cli("calibrate", "fit").stderr.startswith("No round has been recorded")
         rig.fault("bench", "board-waved")
@@ -71,6 +76,8 @@ def test_from_the_board_to_takes_that_name_it_and_a_refit(tmp_path):
         rig.start_daemon()
         with pytest.raises(RigError, match="C1: The calibration is for zoom step 0"):
             rig.job("start-take")
+        assert not any(one["subject"] == "pose" for one in rig.job("preflight")["checks"])
+        asyncio.run(begin_anew(rig))
 
     other = new_study(tmp_path / "other")
     assert rig_command("calibrate", "use", second, "--study", other).returncode == 0

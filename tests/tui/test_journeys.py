@@ -103,8 +103,8 @@ async def test_a_trainee_from_enrolment_to_a_closed_session_with_a_retake(rig):
         await operator.does("Accept the take")
         await operator.sees("P001 has finished", "still on the cards: 4")
         await operator.matches("close")
-        await operator.opens("c", "Clear 4 saved clips")
-        await operator.opens("y", "Nothing of this study is on the cards")
+        await operator.opens("c", "from the cards (4)")
+        await operator.opens("y", "No take of this study is on the cards")
         await operator.does("End the session")
         await operator.sees("1/2 1 skipped")
 

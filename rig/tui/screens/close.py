@@ -80,7 +80,7 @@ class CloseScreen(SessionScreen):
                 words.text(f"Clips saved here and still on the cards: {study.clips_to_clear}. Press c to clear them.")
             )
         elif not study.clips_to_collect:
-            summary.append(words.signed("ok", "Nothing of this study is on the cards."))
+            summary.append(words.signed("ok", "No take of this study is on the cards."))
         self.put("summary", words.lines(summary))
 
     @action

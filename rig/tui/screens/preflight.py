@@ -27,7 +27,7 @@ class PreflightScreen(SessionScreen):
     STEP = "Preflight"
     HELP = (
         "Each line marked ✗ says how to fix it; then check again. If a device cannot be fixed, override it: the "
-        "session goes on, and its takes are flagged with your reason. Look at every picture before you go on. "
+        "session goes on, and its takes note your reason. Look at every picture before you go on. "
         "Only hands and forearms may show, and no patient's details on the endoscope."
     )
     BINDINGS = [
@@ -113,7 +113,7 @@ class PreflightScreen(SessionScreen):
     async def action_override(self) -> None:
         devices = self._failures
         which = [Question("device", "Device", {name: name for name in devices})] if len(devices) > 1 else []
-        text = "The session goes on without it if need be. Every take is flagged, and its manifest gives your reason."
+        text = "The session goes on without it if need be. Takes note your reason, and are flagged if it fails."
         form = Form(f"Override {' or '.join(devices)}", text, [*which, Question("reason", "Reason")], "Override")
         if answers := await self.app.push_screen_wait(form):
             await self.rig.command("override", device=answers.get("device", devices[0]), reason=answers["reason"])
