@@ -9,8 +9,8 @@ from rig.arrays import Pixels
 
 _PLANAR_8_BIT = {f"yuv{kind}{layout}p" for kind in ("", "j") for layout in (420, 422, 444)}
 _BT709, _UNSPECIFIED = 1, 2
-# From the full range to the limited one, for luma and for chroma.
-_LIMITED = [np.round(16 + np.arange(256) * span / 255).astype(np.uint8) for span in (219, 224, 224)]
+# How many of the 255 levels the limited range keeps, in Y, U and V.
+_LIMITED_SPANS = (219, 224, 224)
 
 
 class Picture:
@@ -43,7 +43,10 @@ class Picture:
         """Copies. JPEG's full range, passed on as it is, would be clipped by every player."""
         if self._frame.color_range != ColorRange.JPEG or self._frame.format.name not in _PLANAR_8_BIT:
             return [plane.copy() for plane in self.planes()]
-        return [np.asarray(cv2.LUT(*pair), np.uint8) for pair in zip(self.planes(), _LIMITED, strict=True)]
+        return [
+            np.asarray(cv2.convertScaleAbs(plane, alpha=span / 255, beta=16), np.uint8)
+            for plane, span in zip(self.planes(), _LIMITED_SPANS, strict=True)
+        ]
 
     def rgb(self, width: int | None = None) -> Pixels:
         height = None if width is None else max(1, round(width * self._frame.height / self._frame.width))

@@ -64,17 +64,15 @@ def rig(*arguments):
     subprocess.run([sys.executable, "-m", "rig", *map(str, arguments)], check=True, capture_output=True)
 
 
-def best_of(count, job):
-    def timed():
-        started_s = time.perf_counter()
-        job()
-        return time.perf_counter() - started_s
-
-    return min(timed() for _ in range(count))
+def timed(job):
+    started_s = time.perf_counter()
+    job()
+    return time.perf_counter() - started_s
 
 
 def compare(name, ours, theirs, count=3):
-    ours_s, theirs_s = best_of(count, ours), best_of(count, theirs)
+    """The best of a few runs each, in turns, since a machine's speed wanders."""
+    ours_s, theirs_s = np.min([(timed(ours), timed(theirs)) for _ in range(count)], axis=0)
     print(f"| {name} | {ours_s:.2f} s | {theirs_s:.2f} s | {theirs_s / ours_s:.2f} |", flush=True)
 
 
