@@ -1,6 +1,7 @@
 """The app follows the daemon: each snapshot decides which screen shows, so any number of TUIs agree."""
 
 import asyncio
+import gc
 import tempfile
 import typing
 from collections.abc import Awaitable, Callable, Coroutine
@@ -103,6 +104,7 @@ class RigApp(App[None]):
         return alerts + ([self.snapshot.failure] if self.snapshot.failure and not is_on_screen else [])
 
     def on_mount(self) -> None:
+        gc.freeze()  # A full collection that walked every library's objects would hold a key up for 0.1 s.
         self.run_worker(self._follow_daemon(), group="status")
 
     def on_unmount(self) -> None:
