@@ -125,7 +125,7 @@ def _copied(stream: Stream, source: Path, target: Path) -> Ingested:
     original = Clip.open(source)
     copy_video_only(source, target, target.suffix)
     if len(clip := Clip.open(target)) != len(original):
-        raise MediaError(f"{source.name} has {len(original)} frames, but {len(clip)} were copied. Convert it to MP4.")
+        raise MediaError(f"{source.name} has {len(original)} frames, but {len(clip)} were copied. Encode it anew.")
     return describe_clip(stream.changed(picture_faults=_blank_spans(clip)), clip, None, None, None, None)
 
 

@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
+
 from calibration.formats import ANIPOSE_FILE
 from rig.dataset import Study, Take
 from rig.dataset.labels import labels_file, versions_of
@@ -133,9 +135,11 @@ def _write_take(
             stream = stream.changed(audio=stream.audio and extras.audio)
             _encode_again(stream, Clip.open(video), mask, quality, targets[name], Path(name).suffix, threads)
             width, height = even_size((stream.width or 0, stream.height or 0))
+            _check_timestamps(video, targets[name])
             stream = stream.changed(codec="h264", width=width, height=height)
         elif stream.audio or is_cameras_own:  # A camera's file has its date and serial in its tags.
             copy_video_only(video, targets[name], video.suffix, keep_audio=extras.audio)
+            _check_timestamps(video, targets[name])
             stream = stream.changed(audio=stream.audio and extras.audio)
         else:
             shutil.copyfile(video, targets[name])
@@ -146,6 +150,13 @@ def _write_take(
     known = {str(stream.file): str(stream.sha256) for stream in take.streams}
     hashes = {name: known.get(name) or sha256_of(path) for name, path in targets.items() if name != CHECKSUMS_FILE}
     targets[CHECKSUMS_FILE].write_bytes(checksum_lines(hashes))
+
+
+def _check_timestamps(source: Path, copy: Path) -> None:
+    """Readers find a frame by the timestamp in its table, so a copy that shifted them would be misaligned."""
+    ours_s, theirs_s = Clip.open(source).pts_s, Clip.open(copy).pts_s
+    if len(ours_s) != len(theirs_s) or np.abs(ours_s - theirs_s).max() > 2 * _MILLISECOND:
+        raise MediaError(f"{source}: its timestamps cannot be kept. Use `rig export aligned` for this take.")
 
 
 def _has_trimmed_frames(stream: Stream, video: Path) -> bool:

@@ -3,10 +3,11 @@
 import heapq
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import av
 from av.stream import Stream
+from av.video.stream import VideoStream
 
 from rig.errors import MediaError, writing_to
 from rig.media.clip import Clip, open_video
@@ -26,8 +27,11 @@ def add_sound(pictures: IO[bytes], source: Path, target: Path, suffix: str) -> N
     """Gives video that was encoded from `source` its sound back."""
     with av.open(pictures, "r") as silent, open_video(source) as (container, _):
         streams: list[Stream] = [silent.streams.video[0], container.streams.audio[0]]
-        tracks = silent.demux(streams[0]), container.demux(streams[1])
-        packets = heapq.merge(*tracks, key=lambda packet: (packet.dts or 0) * (packet.time_base or 0))
+        # For sound that begins before 0, as AAC's does, the muxer would move the pictures too.
+        sound = (packet for packet in container.demux(streams[1]) if (packet.pts or 0) >= 0)
+        packets = heapq.merge(
+            silent.demux(streams[0]), sound, key=lambda packet: (packet.dts or 0) * (packet.time_base or 0)
+        )
         _write(source, target, suffix, streams, packets)
 
 
@@ -35,7 +39,7 @@ def _write(
     source: Path, target: Path, suffix: str, streams: list[Stream], packets: Iterable["av.Packet[Stream]"]
 ) -> None:
     """The first of `streams` is the video."""
-    time_base = streams[0].time_base
+    time_base, aspect = streams[0].time_base, cast(VideoStream, streams[0]).sample_aspect_ratio
     options = {"video_track_timescale": str(round(1 / time_base))} if time_base and suffix in (".mov", ".mp4") else {}
     try:
         with (
@@ -43,7 +47,10 @@ def _write(
             av.open(str(target.absolute()), "w", CONTAINERS[suffix], container_options=options) as output,
         ):
             copies = {one: output.add_stream_from_template(one, opaque=True) for one in streams}
-            copies[streams[0]].time_base = time_base
+            video = cast(VideoStream, copies[streams[0]])
+            video.time_base = time_base
+            if aspect not in (None, 1):  # It may be stated by the container alone.
+                video.codec_context.sample_aspect_ratio = aspect
             for packet in packets:
                 if packet.size and not packet.is_corrupt:
                     packet.stream = copies[packet.stream]

@@ -5,6 +5,7 @@ Free text stays out of the chain. Reasons go to a file in the participant's fold
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -94,6 +95,12 @@ def logged_takes(path: Path) -> dict[str, str]:
                 prefix = f"{participant_folder(str(entry.participant))}/"
                 folders = {take_id: folder for take_id, folder in folders.items() if not folder.startswith(prefix)}
     return folders
+
+
+def with_consent_events(root: Path) -> set[str]:
+    """Who must have a consent record. A search, since parsing the whole log would slow every command."""
+    log = (root / AUDIT_FILE).read_bytes() if (root / AUDIT_FILE).exists() else b""
+    return set(map(bytes.decode, re.findall(rb'"action":"(?:consent|withdrawal)","participant":"(P\d+)"', log)))
 
 
 def _hash(line: bytes) -> str:

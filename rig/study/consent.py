@@ -35,16 +35,13 @@ def standing(store: Contents, participant: Participant) -> Standing:
     if event and not event.scopes.get(RECORD_SCOPE):
         return "declined"
     if event is None or not _has_signed(store, participant.id):
-        # A record that cannot be read may hold a refusal, which no waiver overrules.
-        unreadable = event is None and (store.root / "consent" / f"{participant.id}.json").exists()
-        return "waived" if form.waiver and RECORD_SCOPE in form.waiver.scopes and not unreadable else "not asked"
+        return "waived" if RECORD_SCOPE in _waived_scopes(store, participant.id) else "not asked"
     return "given" if event.form_id == form.form_id and event.form_version >= form.oldest_valid_version else "outdated"
 
 
 def granted_scopes(store: Contents, participant: str) -> list[str]:
     """Someone who never signed has what the waiver gives now, less what they have withdrawn."""
-    waiver, event = store.protocol.consent.waiver, latest_event(store, participant)
-    waived = waiver.scopes if waiver else []
+    waived, event = _waived_scopes(store, participant), latest_event(store, participant)
     if event is None:
         return waived
     has_signed = _has_signed(store, participant)
@@ -101,6 +98,11 @@ def stop_recording(store: Store, participant: Participant, operator: str) -> Non
 def refuse_if_erased(participant: Participant) -> None:
     if participant.state == "erased":
         raise RefusedError(f"{participant.id} {_WHY_NOT['erased']}.")
+
+
+def _waived_scopes(store: Contents, participant: str) -> list[str]:
+    waiver = store.protocol.consent.waiver
+    return waiver.scopes if waiver and participant not in store.beyond_waiver else []
 
 
 def _has_signed(store: Contents, participant: str) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import TypeAlias
 
 from rig.errors import InputError
+from rig.study.audit import with_consent_events
 from rig.study.base import MAX_DOCUMENT_BYTES, M, parse_toml, read_json
 from rig.study.home import PROTOCOL_FILE, STUDY_FILE
 from rig.study.manifest import MANIFEST_FILE, Manifest, participant_folder, pseudonym_in, session_folder
@@ -73,6 +74,10 @@ class Contents:
             *self._read_all(CalibrationRecord, f"calibration/*/{CALIBRATION_FILE}"),
         ):
             self._remember(record)
+        # A record that is lost or damaged may hold a refusal, which no waiver overrules.
+        self.beyond_waiver = {path.stem for path in self.root.glob("consent/P*.json")}
+        self.beyond_waiver |= with_consent_events(self.root) if self.protocol.consent.waiver else set()
+        self.beyond_waiver -= self.consents.keys()
 
     def _read_all(self, model: type[M], pattern: str) -> Iterator[Record]:
         for path in sorted(self.root.glob(pattern)):

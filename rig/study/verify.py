@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rig.errors import InputError, RigError
 from rig.media.clip import Clip
-from rig.study.audit import AUDIT_FILE, first_broken_line, logged_takes
+from rig.study.audit import AUDIT_FILE, first_broken_line, logged_takes, with_consent_events
 from rig.study.base import Model, read_json
 from rig.study.calibrations import files_of
 from rig.study.derived import ExportContents, Labelling, Split, kept_names
@@ -119,8 +119,7 @@ def _implied(root: Path, manifests: list[Manifest]) -> set[Path]:
     for take in manifests if (root / STUDY_FILE).exists() else ():
         session = take.folder.parent
         names |= {f"{session}/session.json", f"{session.parent}/participant.json", PROTOCOL_FILE}
-        if take.consent.kind == "consent":  # Under a waiver, nobody signs.
-            names.add(f"consent/{take.participant}.json")
+    names |= {f"consent/{participant}.json" for participant in with_consent_events(root)}
     return {root / name for name in names}
 
 

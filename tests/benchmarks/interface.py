@@ -85,6 +85,8 @@ def run(folder, participants):
         rig.call("confirm", step="privacy")
         terminal.seconds_until("Start the take")
         terminal.read_for(1)
+        while rig.client.status()["phase"] != "idle":  # The TUI may have begun a preflight on its way here.
+            terminal.read_for(1)
         print(f"back to the overview: {terminal.seconds_until(f'P{participants:03}', ESCAPE):.2f} s")
         rig.job("preflight")
         print(f"start to cue: {timed(lambda: rig.job('start-take')):.2f} s")

@@ -65,6 +65,15 @@ def test_a_narrowed_waiver_narrows_everyone_who_never_signed(clinic, withdrawn, 
     assert open_study(clinic, "training").left_out == ["P001"] * len(withdrawn)
 
 
+@pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_text("{")])
+def test_a_withdrawal_that_is_lost_is_noticed_and_no_waiver_takes_its_place(clinic, damage):
+    bring_in(clinic)
+    rig("withdraw", "P001", "--scope", "training")
+    damage(clinic / "consent/P001.json")
+    assert "P001.json" in rig("verify", clinic, expect=1).out
+    assert open_study(clinic, "training").left_out == ["P001"]
+
+
 def test_a_free_answer_stays_private_when_its_question_gets_choices(clinic, tmp_path):
     bring_in(clinic)
     edit(clinic, 'label = "Surgeon"', 'label = "Surgeon"\nchoices = ["resident"]')
@@ -110,3 +119,16 @@ def test_an_erased_recording_is_not_imported_again(clinic):
     rig("erase", "P001", "--confirm", "P001")
     rig("enrol")
     assert "who was erased" in rig("import", path, "--participant", "P002", expect=1).out
+
+
+def test_a_shape_that_only_the_container_states_is_kept(clinic, tmp_path):
+    with VideoWriter(plain := tmp_path / "plain.mp4", 160, 120, Fraction(25), Encoding()) as writer:
+        for frame in range(5):
+            writer.write(picture_of_time(frame / 25, (160, 120)))
+    with av.open(plain) as source, av.open(wide := tmp_path / "wide.mp4", "w") as target:
+        (copy := target.add_stream_from_template(source.streams[0])).codec_context.sample_aspect_ratio = Fraction(4, 3)
+        for packet in (packet for packet in source.demux() if packet.size):
+            packet.stream = copy
+            target.mux(packet)
+    rig("import", wide, "--participant", "P001")
+    assert [Clip.open(path).pixel_aspect for path in (wide, *clinic.rglob("*.mp4"))] == [Fraction(4, 3)] * 2

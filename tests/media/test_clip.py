@@ -1,10 +1,12 @@
+import io
 from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 
 from rig.media.clip import Clip
-from rig.media.remux import copy_video_only, decodes_in_full
+from rig.media.remux import add_sound, copy_video_only, decodes_in_full
 from rig.media.writer import Encoding, VideoWriter
 
 
@@ -48,3 +50,20 @@ def test_dropping_a_real_canon_clips_sound_keeps_its_pictures_and_rate(samples, 
     assert np.array_equal(copy.picture(40).rgb(), original.picture(40).rgb())
     assert b"CanonMVI" not in copy.path.read_bytes()
     assert decodes_in_full(copy.path)
+
+
+@pytest.mark.parametrize("codec", ["pcm_s16le", "aac"])
+def test_adding_sound_moves_no_picture(codec, tmp_path):
+    with av.open(source := tmp_path / "sound.mov", "w") as container:
+        video, audio = container.add_stream("libx264", 25, width=32, height=32), container.add_stream(codec, 8000)
+        container.mux(video.encode(av.VideoFrame(32, 32, "yuv420p")) + video.encode())
+        samples = av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.int16), "s16", "mono")
+        samples.sample_rate, samples.pts = 8000, 0
+        container.mux(audio.encode(samples) + audio.encode())
+    with VideoWriter(pictures := io.BytesIO(), 32, 32, Fraction(25), Encoding(container="matroska")) as writer:
+        for _ in range(10):
+            writer.write(np.zeros((48, 32), np.uint8))
+    pictures.seek(0)
+    add_sound(pictures, source, tmp_path / "both.mkv", ".mkv")
+    clip = Clip.open(tmp_path / "both.mkv")
+    assert (clip.has_audio, clip.pts_s.tolist()) == (True, pytest.approx(np.arange(10) / 25))
