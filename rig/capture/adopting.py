@@ -32,6 +32,7 @@ from rig.study.manifest import (
     FLASH_COLUMNS,
     FLASHES_FILE,
     IMPORTED_FROM,
+    PIXEL_ASPECT,
     Manifest,
     PictureFault,
     Stream,
@@ -126,6 +127,8 @@ def _copied(stream: Stream, source: Path, target: Path) -> Ingested:
     copy_video_only(source, target, target.suffix)
     if len(clip := Clip.open(target)) != len(original):
         raise MediaError(f"{source.name} has {len(original)} frames, but {len(clip)} were copied. Encode it anew.")
+    if clip.pixel_aspect != original.pixel_aspect:  # PyAV cannot write it into Matroska's own header.
+        stream = stream.changed(settings=stream.settings | {PIXEL_ASPECT: str(original.pixel_aspect)})
     return describe_clip(stream.changed(picture_faults=_blank_spans(clip)), clip, None, None, None, None)
 
 

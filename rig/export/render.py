@@ -19,7 +19,7 @@ from rig.media.clip import Clip
 from rig.media.picture import Picture
 from rig.media.writer import Appearance, VideoWriter, delivery_encoding
 from rig.study.disk import check_unchanged
-from rig.study.manifest import Stream
+from rig.study.manifest import PIXEL_ASPECT, Stream
 
 BLACK = (16, 128, 128)
 _PLAIN = Appearance()
@@ -78,7 +78,8 @@ def recipe_of_view(view: View) -> object:
 
 def appearance_of(stream: Stream, clip: Clip, picture: Picture) -> Appearance:
     """A camera's own turn is dropped: a reader that obeyed it would no longer match the calibration."""
-    return Appearance(picture.is_bt709, clip.pixel_aspect, picture.rotation_degrees * (stream.role == "endoscope"))
+    pixel_aspect = Fraction(stream.settings.get(PIXEL_ASPECT, clip.pixel_aspect))
+    return Appearance(picture.is_bt709, pixel_aspect, picture.rotation_degrees * (stream.role == "endoscope"))
 
 
 def shots(view: View, frames: Ints, size: Size) -> Iterator[Shot]:

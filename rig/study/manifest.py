@@ -20,6 +20,8 @@ BOX, HOST = "box", "host"
 PRACTICE_RUN = 0
 # The setting of an imported stream that holds the hash of the file that it came from.
 IMPORTED_FROM = "source_sha256"
+# The setting that holds its pixels' shape, where its stored file cannot.
+PIXEL_ASPECT = "pixel_aspect"
 
 Verdict = Literal["pass", "coarse", "fail", "unchecked"]
 Status = Literal["recording", "uncollected", "recorded", "incomplete", "accepted", "rejected", "practice"]

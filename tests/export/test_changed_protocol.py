@@ -121,7 +121,8 @@ def test_an_erased_recording_is_not_imported_again(clinic):
     assert "who was erased" in rig("import", path, "--participant", "P002", expect=1).out
 
 
-def test_a_shape_that_only_the_container_states_is_kept(clinic, tmp_path):
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_a_shape_that_only_the_container_states_is_kept(clinic, suffix, tmp_path):
     with VideoWriter(plain := tmp_path / "plain.mp4", 160, 120, Fraction(25), Encoding()) as writer:
         for frame in range(5):
             writer.write(picture_of_time(frame / 25, (160, 120)))
@@ -130,5 +131,6 @@ def test_a_shape_that_only_the_container_states_is_kept(clinic, tmp_path):
         for packet in (packet for packet in source.demux() if packet.size):
             packet.stream = copy
             target.mux(packet)
-    rig("import", wide, "--participant", "P001")
-    assert [Clip.open(path).pixel_aspect for path in (wide, *clinic.rglob("*.mp4"))] == [Fraction(4, 3)] * 2
+    rig("import", wide.rename(wide.with_suffix(suffix)), "--participant", "P001")  # The name decides how it is stored.
+    rig("export", "aligned", "--out", tmp_path / "out")
+    assert [Clip.open(path).pixel_aspect for path in tmp_path.glob("out/*/*.mp4")] == [Fraction(4, 3)]
