@@ -1,3 +1,4 @@
+import compileall
 import os
 import shutil
 from pathlib import Path
@@ -32,8 +33,19 @@ LONGEST = (
 )
 
 
+def pytest_configure(config):
+    """Some two hundred processes import the source, and not every environment lets them keep its bytecode."""
+    if not hasattr(config, "workerinput"):
+        for package in ("rig", "calibration"):
+            compileall.compile_dir(config.rootpath / package, quiet=1)
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: [*(name in item.nodeid for name in LONGEST), True].index(True))
+    for item in items:
+        if "shared_rig" in item.fixturenames or item.path.name == "test_demo.py":  # Too slow to set up twice.
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @pytest.fixture(autouse=True)
