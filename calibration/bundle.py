@@ -72,9 +72,10 @@ def _noise_px(problem: Problem, state: State, residuals: Array) -> Array:
     typical_px = max(0.02, float(np.median(np.linalg.norm(residuals[seen(residuals)], axis=-1))))
     speeds = np.linalg.norm(views.velocities, axis=-1)
     lags_s = np.abs(views.early_s - state.offsets_s[views.camera])[:, None]
-    # Where its speed is unknown, a corner cannot be moved to its instant.
-    blur_px = np.where(np.isnan(speeds), lags_s * np.nanmean(np.append(speeds, 0)), speeds * (_TIMING_S + 0.1 * lags_s))
-    return np.asarray(np.hypot(typical_px, np.minimum(blur_px, 5 * typical_px)))
+    blur_px = np.minimum(speeds * (_TIMING_S + 0.1 * lags_s), 5 * typical_px)
+    # A lone glimpse has no speed by which to move it to its instant. Its corners miss together, so they count as one.
+    drift_px = lags_s * np.nanmean(np.append(speeds, 0)) * np.sqrt(seen(views.corners).sum(axis=1, keepdims=True))
+    return np.asarray(np.hypot(typical_px, np.where(np.isnan(speeds), drift_px, blur_px)))
 
 
 def _priors(problem: Problem, state: State) -> tuple[Array, Array]:

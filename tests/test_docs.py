@@ -1,3 +1,4 @@
+import importlib
 import os
 import re
 import shutil
@@ -13,6 +14,7 @@ import pytest
 from rig.capture.states import diagram
 from rig.devices.config import RigConfig
 from rig.sim.faults import BOX_FAULTS, CAMERA_FAULTS, ENDOSCOPE_FAULTS
+from tests.benchmarks.__main__ import RUNS
 from tests.support.footage import Shot, csv_of, make_log, render
 
 ROOT = Path(__file__).parents[1]
@@ -24,6 +26,13 @@ def block(page, language):
 
 def test_the_state_diagram_is_the_state_table():
     assert block("architecture.md", "mermaid") == diagram() + "\n"
+
+
+def test_every_benchmark_loads_and_the_one_command_runs_it():
+    names = {path.stem for path in (ROOT / "tests" / "benchmarks").glob("[a-z]*.py")}
+    assert names == {run.split()[0] for run in RUNS}
+    for name in names:
+        importlib.import_module(f"tests.benchmarks.{name}")
 
 
 def test_the_example_rig_file_is_valid():

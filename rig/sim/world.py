@@ -18,6 +18,7 @@ class World:
         self.folder = folder
         self.closing = threading.Event()
         self.line_low_until_s = 0.0
+        self._began_s = time.monotonic()
         self._lit_spans_s: Floats = np.empty((0, 2))
         self._faults: dict[str, list[str]] = {}
         self._faults_read_s = 0.0
@@ -37,7 +38,7 @@ class World:
             return LAID
         # Whoever holds it keeps it clear of the flashes.
         is_held_up = self.has_fault(BENCH, "board-waved") and not self.lit_share(time_s - 0.25, time_s + 0.25)
-        return waved_pose(time_s) if is_held_up else None
+        return waved_pose(time_s - self._began_s) if is_held_up else None
 
     @property
     def line_is_high(self) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from calibration.boards import DEFAULT_SPEC, Board
 from calibration.formats import read_cameras
-from tests.benchmarks.dataset import best_of
+from tests.benchmarks.dataset import compare, timed
 from tests.support import scoring
 from tests.support.board_footage import BoardCamera, pose_errors, true_views
 from tests.support.running import rig_command
@@ -43,11 +43,15 @@ def desk(scratch, peer_python):
     for way in ({"as_stills": True}, {"with_offsets": True}, {}):
         print(f"desk set {way}: {scoring.desk_score_mm(DESK, **way):.2f} mm")
     solve = ("calibrate", "solve", *clips, "--board", scoring.DESK_BOARD.spec, "--out", scratch)
-    ours_s = best_of(5, lambda: rig_command(*solve).check_returncode())
-    print(f"the whole process: {ours_s:.2f} s")
+
+    def ours():
+        rig_command(*solve).check_returncode()
+
     if peer_python:
-        peer_s = best_of(2, lambda: subprocess.run([peer_python, "-c", PEER, *clips], check=True, capture_output=True))
-        print(f"aniposelib: {peer_s:.1f} s, {peer_s / ours_s:.1f} times as long")
+        peer = [peer_python, "-c", PEER, *clips]
+        compare("beside aniposelib", ours, lambda: subprocess.run(peer, check=True, capture_output=True))
+    else:
+        print(f"the whole process: {timed(ours):.2f} s")
 
 
 if __name__ == "__main__":

@@ -113,6 +113,24 @@ def test_a_chain_is_enough_and_degenerate_views_and_outliers_do_no_harm():
         calibrate(tracks[3:], CHARUCO)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_lone_glimpses_of_a_moving_board_do_no_harm(seed):
+    random = np.random.default_rng(seed)
+    times_s = random.uniform(0, 3000) + random.uniform(-0.04, 0.04, (3, 1)) + np.arange(120) / 6
+    glimpses = random.choice(np.arange(57, 120, 3), 1 + seed, replace=False)
+
+    def errors(pictures):
+        tracks = [
+            replace(exact_tracks(CHARUCO, own_s)[number], is_video=True, is_synchronised=True)
+            for number, own_s in enumerate(times_s)
+        ]
+        for track in tracks:
+            track.corners[~np.isin(np.arange(120), pictures)] = np.nan
+        return np.array(pose_errors(calibrate(tracks, CHARUCO).cameras, VIEWS[:3]))
+
+    assert (errors([*range(54), *glimpses]) < errors(range(54)) + np.array([0.2, 0.04])).all()
+
+
 def test_derivatives_and_projection_agree_with_opencv():
     lens, points_mm = (
         np.array([600, 590, 310, 250, -0.3, 0.1, 0.002, -0.001, 0.05]),

@@ -63,7 +63,7 @@ def test_from_the_board_to_takes_that_name_it_and_a_refit(tmp_path):
         rig.call("accept")
 
         rig.fault("bench", "board-waved")
-        assert rig.job("calibrate", step="refit", seconds=2)["calibration"]["draft"]["refitted"] == ["C2"]
+        assert rig.job("calibrate", step="refit", seconds=5)["calibration"]["draft"]["refitted"] == ["C2"]
         rig.fault("bench", "board-waved", False)
         second = first.with_name(rig.job("calibrate", step="save")["calibration"]["current"]["id"])
         bumped = replace(VIEWS[1], rotation=VIEWS[1].disturbed(np.array([0.3, -0.4, 0])).rotation)
