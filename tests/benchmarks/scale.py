@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -63,7 +64,8 @@ def run(folder, sizes):
         root, out = folder / "study-{}-{:.0f}".format(*SIZES[name]), folder / "out"
         if not root.with_suffix(".csv").exists():
             shutil.rmtree(root, ignore_errors=True)
-            make_study(root, *SIZES[name])
+            with ProcessPoolExecutor(1) as pool:  # A child's peak memory starts at its parent's.
+                pool.submit(make_study, root, *SIZES[name]).result()
         for stale in (out, root / "labels"):
             shutil.rmtree(stale, ignore_errors=True)
         for words in commands(root, out):
