@@ -4,11 +4,12 @@ import argparse
 import resource
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from calibration.boards import DEFAULT_SPEC, Board
 from calibration.formats import read_cameras
-from tests.benchmarks.dataset import compare, timed
+from tests.benchmarks.dataset import compare, rig, timed
 from tests.support import scoring
 from tests.support.board_footage import BoardCamera, pose_errors, true_views
 from tests.support.running import rig_command
@@ -42,11 +43,7 @@ def desk(scratch, peer_python):
     clips = sorted(DESK.glob("cam_*.mp4"))
     for way in ({"as_stills": True}, {"with_offsets": True}, {}):
         print(f"desk set {way}: {scoring.desk_score_mm(DESK, **way):.2f} mm")
-    solve = ("calibrate", "solve", *clips, "--board", scoring.DESK_BOARD.spec, "--out", scratch)
-
-    def ours():
-        rig_command(*solve).check_returncode()
-
+    ours = partial(rig, "calibrate", "solve", *clips, "--board", scoring.DESK_BOARD.spec, "--out", scratch)
     if peer_python:
         peer = [peer_python, "-c", PEER, *clips]
         compare("beside aniposelib", ours, lambda: subprocess.run(peer, check=True, capture_output=True))

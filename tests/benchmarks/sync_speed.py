@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
@@ -85,7 +86,8 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=int, nargs="+", default=[110, 650])
     options = parser.parse_args()
     for seconds in options.seconds:
-        clips, flashes = make_take(options.folder, seconds)
+        with ProcessPoolExecutor(1) as pool:  # A child's peak memory starts at its parent's.
+            clips, flashes = pool.submit(make_take, options.folder, seconds).result()
         times_s, peaks_mb = zip(*(time_ours(clips, flashes, options.folder / "out") for _ in range(7)), strict=True)
         print(f"five {seconds} s clips: rig sync {statistics.median(times_s):.2f} s, {max(peaks_mb):.0f} MB")
         if options.peer_python:
