@@ -60,17 +60,21 @@ def calibrate(tracks: Sequence[Track], board: Board) -> Calibration:
 def refit(
     tracks: Sequence[Track], board: Board, cameras: Sequence[Camera], moved: Collection[str], rezoomed: Collection[str]
 ) -> Calibration:
-    """New poses for the cameras that have `moved`, and new lenses too where `rezoomed`. The world stays."""
-    steady = [number for number, camera in enumerate(cameras) if camera.name not in moved]
+    """New poses for the cameras that have `moved`, and new lenses too where `rezoomed`. The world stays.
+
+    A track for which `cameras` has no camera of that name is of a new one, which gets both.
+    """
+    known = {camera.name: camera for camera in cameras}
+    steady = [number for number, track in enumerate(tracks) if track.name in known and track.name not in moved]
     if not steady:
         raise CalibrationError("Every camera has moved, or the bench has. Calibrate anew.")
+    usable = [track.without_degenerate_views(board) for track in tracks]
     sighted = [
-        Sighted.through(camera, track.without_degenerate_views(board), board)
-        for camera, track in zip(cameras, tracks, strict=True)
+        Sighted.through(known[one.name], one, board) if one.name in known else sight(one, board) for one in usable
     ]
     is_free = _unknowns(tracks)
     is_free[steady, POSE] = False
-    is_free[[camera.name not in rezoomed for camera in cameras], LENS] = False
+    is_free[[track.name in known and track.name not in rezoomed for track in tracks], LENS] = False
     return _solve(tracks, chain(sighted, board, steady), board, is_free)
 
 

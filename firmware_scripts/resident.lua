@@ -8,18 +8,22 @@
 -- ticks are compared by subtraction so that they may wrap. Nothing may sleep inside pcall.
 
 local VERSION = "@VERSION@"
-local MOVIE_RECORDING, MOVIE_STOPPING = 4, 5
+local MOVIE_STOPPED, MOVIE_RECORDING, MOVIE_STOPPING, MOVIE_STANDBY = 1, 4, 5, 6
 local MODE_P = 2
+-- The locks have these ids from property set 2 on, and the flash has this one in sets 2 to 6.
+local PROPSET, AE_LOCK, AF_LOCK, FLASH_MODE, FLASH_OFF = get_propset(), 3, 11, 143, 2
+local STAY_AWAKE, ALWAYS = 1221, 3
 local HOLD_KEY_MS, START_WITHIN_MS, STOP_WITHIN_MS = 2000, 10000, 6000
 local ADOPTED_LIMIT_MS = 60 * 60 * 1000
 local FARTHEST_STOP_MS = 5000
 local NAMES_PER_REPLY = 100
+local BUSY = "error it is still filming. Wait, or press its Playback key and then its movie key"
 
 -- phase: idle, armed, starting, recording, stopping
 local take = { token = "-", phase = "idle" }
 local prepared = "-"
 local line_was_high = true
-local free_kib = -1 -- Unknown.
+local free_kib, free_memory = -1, -1 -- Unknown.
 local listing = {}
 local running = true
 
@@ -36,8 +40,17 @@ local function wait_for(condition, limit_ms)
     return true
 end
 
+local function movie_status()
+    local status = get_movie_status()
+    return status == MOVIE_STANDBY and MOVIE_STOPPED or status
+end
+
+local function locks_hold()
+    return PROPSET < 2 or (get_prop(AE_LOCK) ~= 0 and get_prop(AF_LOCK) ~= 0)
+end
+
 local function busy()
-    return take.phase ~= "idle" or get_movie_status() > 1
+    return take.phase ~= "idle" or movie_status() > 1
 end
 
 -- The Playback key leaves ALT mode without ending the script, and Canon then sees none of its keys.
@@ -51,7 +64,7 @@ local function enter(phase)
 end
 
 local function advance()
-    local movie = get_movie_status()
+    local movie = movie_status()
     local line_is_high = get_usb_power(1) == 1
     local line_dropped = take.wired and line_was_high and not line_is_high
     line_was_high = line_is_high
@@ -106,17 +119,21 @@ function commands.hello()
 end
 
 function commands.status()
-    if not busy() then free_kib = get_free_disk_space() end -- The card is locked while filming.
+    if not busy() then -- While filming, the card is locked, and some bodies probe the heap by allocating all of it.
+        local memory = get_meminfo()
+        free_kib, free_memory = get_free_disk_space(), memory.free_size or memory.free_block_max_size
+    end
     if not in_record_mode() then prepared = "-" end
     return "ok " .. table.concat({
-        get_tick_count(), take.phase, take.token, get_movie_status(), get_vbatt(), free_kib, get_zoom(), prepared
+        get_tick_count(), take.phase, take.token, movie_status(), get_vbatt(), free_kib, get_zoom(), prepared,
+        locks_hold() and 1 or 0, free_memory
     }, " ")
 end
 
 function commands.prepare(zoom, focus_mm)
     local wanted = zoom .. ":" .. focus_mm
-    if busy() then return "error it is recording" end
-    if prepared == wanted and in_record_mode() then return "ok" end
+    if busy() then return BUSY end
+    if prepared == wanted and in_record_mode() and locks_hold() then return "ok" end
     if not in_record_mode() then
         switch_mode_usb(1)
         if not wait_for(in_record_mode, 3000) then
@@ -130,20 +147,26 @@ function commands.prepare(zoom, focus_mm)
         end
         sleep(500)
     end
-    if not set_capture_mode(MODE_P) then return "error it will not enter mode P" end
+    if not set_capture_mode(MODE_P) then return "error it will not enter mode P. Turn its dial to P, if it has one" end
     sleep(250)
-    if tonumber(zoom) >= get_zoom_steps() then return "error it has only " .. get_zoom_steps() .. " zoom steps" end
+    if tonumber(zoom) >= get_zoom_steps() then
+        return "error it has only " .. get_zoom_steps() .. " zoom steps. Lower zoom_step in the rig file"
+    end
+    prepared = "-"
+    if PROPSET >= 2 and PROPSET <= 6 then set_prop(FLASH_MODE, FLASH_OFF) end -- It would meter for a flash.
     set_aflock(0)
     set_aelock(0)
     if get_zoom() ~= tonumber(zoom) then set_zoom(tonumber(zoom)) end
     in_alt(press, "shoot_half")
     local metered = wait_for(get_shooting, 4000)
-    if metered then
+    -- Metering ends whether or not focus was found, and only says so while the key is held.
+    local focused = metered and (tonumber(focus_mm) > 0 or get_focus_ok())
+    if focused then
         set_aflock(1)
         set_aelock(1)
     end
     release("shoot_half")
-    if not metered then return "error it cannot focus. Check the light and the lens" end
+    if not focused then return "error it cannot focus. Check the light and the lens, or set focus_mm" end
     if tonumber(focus_mm) > 0 then set_focus(tonumber(focus_mm)) end
     prepared = wanted
     return "ok"
@@ -152,9 +175,9 @@ end
 -- `tick` is a tick count, or "line" to wait for the 5 V line to drop.
 function commands.start(token, tick, limit_ms)
     if token == take.token then return "ok" end
-    if busy() then return "error it is already recording" end
-    if not in_record_mode() then return "error it is not in record mode" end
-    if tick == "line" and not usb_force_active(true) then return "error it cannot use the wired trigger" end
+    if busy() then return BUSY end
+    if not in_record_mode() then return "error it is not in record mode. Check the devices again" end
+    if tick == "line" and not usb_force_active(true) then return "error it cannot use the wired trigger. Use the scheduled one" end
     take = { token = token, start_at = tonumber(tick), wired = tick == "line" }
     take.deadline = get_tick_count() + tonumber(limit_ms)
     enter("armed")
@@ -193,7 +216,7 @@ end
 
 -- Replies with the number of clips, then the names from `first` on, a line each.
 function commands.list(first)
-    if busy() then return "error it is recording" end
+    if busy() then return BUSY end
     first = tonumber(first)
     if first == 1 then listing = list_clips() end
     if not listing then return "error its card cannot be read. Check the card" end
@@ -202,7 +225,7 @@ end
 
 -- A script cannot read a card's serial, so each card is marked with an empty folder in A/RIG.
 function commands.card(new_id)
-    if busy() then return "error it is recording" end
+    if busy() then return BUSY end
     if not os.stat("A/RIG") then os.mkdir("A/RIG") end
     local ids = os.listdir("A/RIG")
     if ids and ids[1] then return "ok " .. ids[1] end
@@ -211,18 +234,18 @@ function commands.card(new_id)
 end
 
 function commands.size(clip)
-    if busy() then return "error it is recording" end
+    if busy() then return BUSY end
     local stat = os.stat("A/DCIM/" .. clip)
-    return stat and "ok " .. stat.size or "error " .. clip .. " is not on its card"
+    return stat and "ok " .. stat.size or "error " .. clip .. " is not on its card. Put the take's card back"
 end
 
 function commands.remove(clip)
-    if busy() then return "error it is recording" end
+    if busy() then return BUSY end
     -- Deleting in record mode and then switching to playback crashes these cameras.
     if in_record_mode() then
         switch_mode_usb(0)
         if not wait_for(function() return not in_record_mode() end, 4000) then
-            return "error it will not enter playback"
+            return "error it will not enter playback. Switch it off and on"
         end
         prepared = "-"
         sleep(500)
@@ -230,14 +253,14 @@ function commands.remove(clip)
     if os.remove("A/DCIM/" .. clip) then return "ok" end
     -- It may be gone already. Only a whole listing shows that: a busy card fails every call.
     for _, name in ipairs(list_clips() or { clip }) do
-        if name == clip then return "error it cannot delete " .. clip end
+        if name == clip then return "error it cannot delete " .. clip .. ". Check the card" end
     end
     return "ok"
 end
 
 -- Blinks the focus lamp, so that a technician can tell which camera this is.
 function commands.blink()
-    if busy() then return "error it is recording" end
+    if busy() then return BUSY end
     for _ = 1, 4 do
         set_led(1, 1)
         sleep(150)
@@ -248,21 +271,23 @@ function commands.blink()
 end
 
 function commands.quit()
-    if busy() then return "error it is recording" end
+    if busy() then return BUSY end
     running = false
     return "ok"
 end
 
 set_config_autosave(false)
+set_config_value(STAY_AWAKE, ALWAYS) -- Outside ALT mode the display would sleep, and swallow the next key.
 set_exit_key("no_key") -- Otherwise a touch of the shutter would end this script, and with it the deadline.
 while running do
-    local message = read_usb_msg(10)
+    sleep(10)
+    local message = read_usb_msg() -- With a timeout, CHDK never frees the message.
     advance()
     if message then
         local words = {}
         for word in string.gmatch(message, "[^ ]+") do words[#words + 1] = word end
         local command = commands[words[2]]
-        local reply = command and command(unpack(words, 3)) or "error unknown command"
+        local reply = command and command(unpack(words, 3)) or "error its script is out of date. Switch it off and on"
         write_usb_msg((words[1] or "0") .. " " .. reply)
     end
 end

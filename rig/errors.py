@@ -24,6 +24,10 @@ class StaleError(RefusedError):
     """The request was meant for a step that has passed."""
 
 
+class PreflightError(RefusedError):
+    """A device is unfit for a take, and nobody has overridden it."""
+
+
 class StudyBusyError(RefusedError):
     """Another process is writing the study."""
 

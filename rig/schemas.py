@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from rig.capture.learnt import Learnt
+from rig.capture.selftest_results import SelfTestResults
 from rig.daemon.messages import Request
 from rig.devices.config import RigConfig
 from rig.errors import writing_to
@@ -13,6 +13,7 @@ from rig.study.audit import AuditEntry
 from rig.study.base import Model
 from rig.study.manifest import Manifest
 from rig.study.masks import Masks
+from rig.study.measurement import Measurement
 from rig.study.protocol import Protocol
 
 SCHEMAS: dict[str, type[Model]] = {
@@ -27,12 +28,13 @@ SCHEMAS: dict[str, type[Model]] = {
     "masks": Masks,
     "split": derived.Split,
     "manifest": Manifest,
+    "measurement": Measurement,
     "participant": records.Participant,
     "preset": Preset,
     "protocol": Protocol,
     "request": Request,
     "rig": RigConfig,
-    "selftest": Learnt,
+    "selftest": SelfTestResults,
     "session": records.Session,
     "study": records.StudyInfo,
 }
@@ -43,4 +45,5 @@ def write_schemas(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for name, model in SCHEMAS.items():
             schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **model.model_json_schema()}
-            (folder / f"{name}-v1.json").write_text(json.dumps(schema, indent=1) + "\n", encoding="utf-8")
+            version = getattr(model.model_fields.get("schema_version"), "default", 1)
+            (folder / f"{name}-v{version}.json").write_text(json.dumps(schema, indent=1) + "\n", encoding="utf-8")

@@ -13,7 +13,7 @@ import pytest
 
 from rig.capture.states import diagram
 from rig.devices.config import RigConfig
-from rig.sim.faults import BOX_FAULTS, CAMERA_FAULTS, ENDOSCOPE_FAULTS
+from rig.sim.faults import BOX_FAULTS, CAMERA_FAULTS, LIVE_FAULTS
 from tests.benchmarks.__main__ import RUNS
 from tests.support.footage import Shot, csv_of, make_log, render
 
@@ -87,4 +87,4 @@ def test_links_lead_somewhere(page):
 
 def test_every_simulated_fault_is_documented():
     documented = set(re.findall(r"`([a-z-]+)`", (ROOT / "docs" / "safety.md").read_text("utf-8")))
-    assert {*CAMERA_FAULTS, *ENDOSCOPE_FAULTS, *BOX_FAULTS} - documented == {"pedal"}
+    assert {*CAMERA_FAULTS, *LIVE_FAULTS, *BOX_FAULTS} - documented == {"pedal"}

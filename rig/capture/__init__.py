@@ -1,1 +1,1 @@
-"""Running takes: the state table, preflight, the take procedure, collection and recovery."""
+"""Running the rig: its state, preflight, the take, and getting each take's video into the study."""

@@ -6,17 +6,18 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 
-from rig.capture import planning, preflight
-from rig.capture.cards import Clearing, finish_erasures
-from rig.capture.checks import Check, failures
-from rig.capture.collect import Collection
-from rig.capture.importing import Imported
-from rig.capture.rolling import stop_cameras
-from rig.capture.states import Phase, busy_error, check_transition
-from rig.capture.station import Station
-from rig.capture.take import Take
+from rig.capture.concurrency import run_together
+from rig.capture.next_step import NextStep, next_step
+from rig.capture.offload.clear_cards import Clearing, finish_erasures
+from rig.capture.offload.collect import Collection
+from rig.capture.offload.import_card import Imported
+from rig.capture.preflight.checks import THOROUGH_SUBJECTS, full_checks, quick_checks
+from rig.capture.states import Phase, Tally, busy_error, check_transition
+from rig.capture.station import SourceDevice, Station
+from rig.capture.take import planning
+from rig.capture.take.recording import RollingTake
 from rig.capture.workers import Workers
-from rig.devices.camera.driver import DOWNLOAD_LIMIT_BYTES
+from rig.checks import Check, failures
 from rig.errors import RefusedError, RigError
 from rig.study import decisions, visits
 from rig.study.manifest import Manifest
@@ -24,14 +25,19 @@ from rig.study.protocol import Trial
 from rig.study.store import Store
 
 log = logging.getLogger(__name__)
+log.addHandler(logging.NullHandler())
 AUTOMATIC = "daemon"
 # A foot that comes down twice must not act twice.
 _PEDAL_REST_S = 1.5
 # A clip that never arrives whole must not hold up every later take. `take collect` always tries again.
 _AUTOMATIC_TRIES = 3
 
+Job = Callable[[], Awaitable[None]]
+
 
 class Controller:
+    """Jobs are begun by its methods, and carried out by `run`."""
+
     def __init__(self, store: Store, station: Station, workers: Workers) -> None:
         self.store, self.station, self.workers = store, station, workers
         self.phase = Phase.IDLE
@@ -39,25 +45,51 @@ class Controller:
         self.step = 0
         # Why the last job that someone asked for failed.
         self.failure: RigError | None = None
-        self.chores, self.is_doing_chores = 0, False
-        self.take: Take | None = None
+        self.automatic_jobs, self.is_job_automatic = 0, False
+        self.take: RollingTake | None = None
         self.last_take_id: str | None = None
         self.collection: Collection | None = None
-        self.clearing: Clearing | None = None
+        self.tally = Tally()
         self.imported: list[Imported] = []
         self.on_change: Callable[[], None] = lambda: None
         self._checks: tuple[object, list[Check]] = (None, [])
-        self._job: asyncio.Task[None] | None = None
+        self._chosen_trial: tuple[object, Trial | None] = (None, None)
+        self._jobs: asyncio.Queue[Job] = asyncio.Queue()
         self._stepped_s = 0.0
-        self._has_chores = False
+        self._may_have_work = False
         self._automatic_tries: Counter[tuple[str, str]] = Counter()
         self._is_shutting_down = False
-        station.on_camera_back = self.chores_may_be_due
 
     @property
     def checks(self) -> list[Check]:
         """The last preflight of the open session."""
         return self._checks[1] if self._checks[0] == self._session_key else []
+
+    @property
+    def chosen_trial(self) -> Trial | None:
+        """One that the operator wants to record again, or out of turn."""
+        return self._chosen_trial[1] if self._chosen_trial[0] == self._session_key else None
+
+    @property
+    def next_trial(self) -> Trial | None:
+        session = self.store.open_session
+        return self.chosen_trial or visits.next_trial(self.store, session.participant) if session else None
+
+    @property
+    def next_step(self) -> NextStep | None:
+        """None outside a session."""
+        session = self.store.open_session
+        if session is None or session.participant not in self.store.participants:
+            return None
+        return next_step(self.store, session, self.phase, self.checks, self.next_trial)
+
+    async def run(self) -> None:
+        while True:
+            await self._carry_out(await self._jobs.get())
+            self._jobs.task_done()
+
+    async def wait_until_idle(self) -> None:
+        await self._jobs.join()
 
     def advance_step(self) -> None:
         self.step, self._stepped_s = self.step + 1, time.monotonic()
@@ -67,9 +99,12 @@ class Controller:
         if self.phase != Phase.IDLE:
             raise busy_error(self.phase)
 
+    def choose_trial(self, trial: Trial | None) -> None:
+        self._chosen_trial = self._session_key, trial
+
     def run_preflight(self) -> None:
         async def job() -> None:
-            self._checks = self._session_key, await preflight.full_checks(self.station, self.store)
+            self._checks = self._session_key, await full_checks(self.station, self.store)
 
         self._begin(Phase.CHECKING, job)
 
@@ -77,22 +112,20 @@ class Controller:
         self.require_idle()
         if self._interrupted():
             raise RefusedError("The last take could not be closed. Make room on the disk, and collect it first.")
+        if task is None and run is None and (chosen := self.chosen_trial):
+            task, run = chosen.task.id, chosen.run
         trial = planning.choose_trial(self.store, self.station.config.simulated, task, run, is_practice)
         self._begin(Phase.STARTING, lambda: self._record(trial, operator))
 
-    def rolling_take(self) -> Take:
+    def rolling_take(self) -> RollingTake:
+        if self.phase == Phase.IDLE:
+            raise RefusedError("No take is being recorded. Start one first.")
         if self.take is None or self.phase != Phase.RECORDING:
-            raise (
-                RefusedError("No take is being recorded. Start one first.")
-                if self.phase == Phase.IDLE
-                else busy_error(self.phase)
-            )
+            raise busy_error(self.phase)
         return self.take
 
     def stop_take(self, collect_later: bool) -> None:
-        take = self.rolling_take()
-        take.collect_later = collect_later
-        take.stop_asked.set()
+        self.rolling_take().ask_to_stop(collect_later)
         self._enter(Phase.CLOSING)
 
     def collect(self, operator: str) -> None:
@@ -100,20 +133,18 @@ class Controller:
         self._begin(phase, lambda: self._recover_and_collect(self._unfinished(), operator))
 
     def clear_cards(self, operator: str) -> None:
-        async def job() -> None:
-            self.clearing = Clearing(self.store, self.station, self.workers, operator)
-            await self.clearing.run()
+        self._begin(
+            Phase.CLEARING, lambda: Clearing(self.store, self.station, self.workers, operator, self.tally).run()
+        )
 
-        self._begin(Phase.CLEARING, job)
-
-    def run_import(self, work: Callable[[], Awaitable[list[Imported]]]) -> None:
+    def run_import(self, work: Callable[[Tally], Awaitable[list[Imported]]]) -> None:
         async def job() -> None:
             self.imported = []
-            self.imported = await work()
+            self.imported = await work(self.tally)
 
-        self._begin(Phase.COLLECTING, job)
+        self._begin(Phase.IMPORTING, job)
 
-    def calibrate(self, step: Callable[[], Awaitable[None]]) -> None:
+    def calibrate(self, step: Job) -> None:
         async def job() -> None:
             calibration = self.store.calibration
             await step()
@@ -123,58 +154,54 @@ class Controller:
         self._begin(Phase.CALIBRATING, job)
 
     def press_pedal(self) -> None:
-        """The obvious next step, where that needs no judgement."""
+        """Takes the next step, where that needs no judgement."""
         session = self.store.open_session
         if session is None or time.monotonic() - self._stepped_s < _PEDAL_REST_S:
             return
         try:
-            if self.phase == Phase.RECORDING:
-                self.stop_take(collect_later=False)
-            elif self.phase != Phase.IDLE:
-                return
-            elif waiting := visits.take_to_review(self.store, session.participant):
-                if not waiting.complaints:
-                    decisions.accept(self.store, waiting, None, session.operator)
-                    self.advance_step()
-            elif not visits.unconfirmed_steps(self.store, session) and visits.next_trial(
-                self.store, session.participant
-            ):
-                self.start_take(None, None, False, session.operator)
+            match self.phase, self.next_step:
+                case Phase.RECORDING, _:
+                    self.stop_take(collect_later=False)
+                case Phase.IDLE, "record":
+                    self.start_take(None, None, False, session.operator)
+                case Phase.IDLE, "review":
+                    if (take := visits.take_to_review(self.store, session.participant)) and not take.complaints:
+                        decisions.accept(self.store, take, None, session.operator)
+                        self.advance_step()
         except RigError as error:
             self.failure = error
             self.on_change()
 
-    def chores_may_be_due(self) -> None:
-        """At start, when a camera is back, and after an erasure. No chore ever starts a take."""
-        self._has_chores = True
+    def start_automatic_job(self) -> None:
+        """Recovers, collects or erases whatever can be now. No automatic job ever starts a take."""
+        self._may_have_work = True
         if self.phase != Phase.IDLE or self._is_shutting_down:
             return
-        self._has_chores = False
+        self._may_have_work = False
         takes = [take for take in self._unfinished() if self._claim_another_try(take)]
-        # A token says that we started it, and so that it is ours to stop.
-        strays = [one for one in self.station.cameras if one.status and one.status.is_filming and one.status.has_token]
-        erasures = (clip for erasure in self.store.erasures.values() for clip in erasure.clips_on_cards)
-        must_erase = any(self._is_at_hand(clip.serial) for clip in erasures)
+        left_filming = [source for source in self.station.sources if source.driver.status.is_filming_for_rig]
+        erased_clips = (clip for erasure in self.store.erasures.values() for clip in erasure.clips_on_cards)
+        must_erase = any(_is_at_hand(self.station.card_holder(clip.serial)) for clip in erased_clips)
 
         async def job() -> None:
             try:
                 if takes:
                     await self._recover_and_collect(takes, AUTOMATIC)
             finally:
-                await stop_cameras(self.station, strays, is_wired=False)
+                await run_together(one.attempt(lambda source: source.stop(time.monotonic())) for one in left_filming)
                 await finish_erasures(self.store, self.station, AUTOMATIC)
 
-        if takes or strays or must_erase:
+        if takes or left_filming or must_erase:
+            self.station.is_take_open = bool(self._interrupted())  # Before the first camera is looked for.
             phase = Phase.RECOVERING if self._interrupted() else Phase.COLLECTING if takes else Phase.CLEARING
-            self._begin(phase, job, is_chore=True)
+            self._begin(phase, job, is_automatic=True)
 
     async def shut_down(self) -> None:
         """A take in progress gets its closing burst, and is collected."""
         self._is_shutting_down = True
         if self.take:
-            self.take.stop_asked.set()
-        if self._job:
-            await self._job
+            self.take.ask_to_stop()
+        await self.wait_until_idle()
 
     @property
     def _session_key(self) -> object:
@@ -188,20 +215,15 @@ class Controller:
         pending = (
             take
             for take in self.store.takes.values()
-            if take.status in ("recording", "uncollected") or any(one.state == "pending" for one in take.streams)
+            if take.status in ("recording", "uncollected") or any(stream.state == "pending" for stream in take.streams)
         )
         return sorted(pending, key=lambda take: take.date)
-
-    def _is_at_hand(self, serial: str | None) -> bool:
-        camera = self.station.camera_with(serial)
-        return bool(camera and camera.status)
 
     def _claim_another_try(self, take: Manifest) -> bool:
         if take.status == "uncollected":
             return not take.collect_later
-        pending = [stream for stream in take.streams if stream.state == "pending"]
-        fetchable = (one for one in pending if not (one.card and one.card.size_bytes >= DOWNLOAD_LIMIT_BYTES))
-        at_hand = [(take.take_id, stream.name) for stream in fetchable if self._is_at_hand(stream.serial)]
+        pending = (stream for stream in take.streams if stream.state == "pending")
+        at_hand = [(take.take_id, stream.name) for stream in pending if _is_at_hand(self.station.source_of(stream))]
         self._automatic_tries.update(at_hand)
         return take.status == "recording" or any(self._automatic_tries[clip] <= _AUTOMATIC_TRIES for clip in at_hand)
 
@@ -212,16 +234,16 @@ class Controller:
             self.phase = phase
             self.advance_step()
 
-    def _begin(self, phase: Phase, job: Callable[[], Awaitable[None]], is_chore: bool = False) -> None:
+    def _begin(self, phase: Phase, job: Job, is_automatic: bool = False) -> None:
         self.require_idle()
         if self._is_shutting_down:
             raise RefusedError("The daemon is shutting down. Start it again.")
-        self.failure = self.failure if is_chore else None
-        self.chores, self.is_doing_chores = self.chores + is_chore, is_chore
+        self.failure = self.failure if is_automatic else None
+        self.automatic_jobs, self.is_job_automatic = self.automatic_jobs + is_automatic, is_automatic
         self._enter(phase)
-        self._job = asyncio.create_task(self._run(job))
+        self._jobs.put_nowait(job)
 
-    async def _run(self, job: Callable[[], Awaitable[None]]) -> None:
+    async def _carry_out(self, job: Job) -> None:
         try:
             await job()
         except RigError as error:
@@ -237,42 +259,46 @@ class Controller:
             self.failure = RigError(
                 f"Something unforeseen went wrong ({error!r}). Collect again; `rig doctor --bundle` helps to report it."
             )
-        self.take = self.collection = self.clearing = None
-        self.is_doing_chores = False
+        self.take = self.collection = None
+        self.tally, self.is_job_automatic = Tally(), False
         self._enter(Phase.IDLE)
-        if self._has_chores:
-            self.chores_may_be_due()
+        if self._may_have_work:
+            self.start_automatic_job()
 
     async def _record(self, trial: Trial, operator: str) -> None:
         # What only a full preflight can see, such as a hidden LED, stands until the next one.
-        checks = await preflight.quick_checks(self.station, self.store)
-        checks += [check for check in self.checks if check.subject in ("LED", "signal", "pose")]
+        checks = await quick_checks(self.station, self.store)
+        checks += [check for check in self.checks if check.subject in THOROUGH_SUBJECTS and check not in checks]
         if self.checks or failures(checks):
             self._checks = self._session_key, checks
         planning.refuse_on_failures(checks, visits.current_session(self.store))
-        take = self.take = Take(
-            self.store, self.station, planning.new_manifest(self.store, self.station, trial, checks, operator)
-        )
-        self.last_take_id = take.manifest.take_id
         if self._is_shutting_down:
             return
+        self.last_take_id = planning.announce_take(self.store, self.station, trial, operator).take_id
+        take = self.take = RollingTake(self.store, self.station, self.last_take_id)
         false_start = await take.record(self._enter)
-        if not take.collect_later:
-            await self._collect(take.manifest, operator)
+        if not false_start and not take.manifest.is_practice:
+            self.choose_trial(None)
+        if not take.manifest.collect_later:
+            await self._collect(self.last_take_id, operator)
         if false_start:
             raise false_start
 
     async def _recover_and_collect(self, takes: list[Manifest], operator: str) -> None:
         for take in self._interrupted():
-            self.take = Take(self.store, self.station, take)
+            self.take = RollingTake(self.store, self.station, take.take_id)
             await self.take.end_interrupted()
         await self.station.wait_until_tried()
         for take in takes:
-            await self._collect(self.store.takes[take.take_id], operator)
+            await self._collect(take.take_id, operator)
 
-    async def _collect(self, take: Manifest, operator: str) -> None:
+    async def _collect(self, take_id: str, operator: str) -> None:
         self._enter(Phase.COLLECTING)
-        self.collection = Collection(self.store, self.station, self.workers, take)
+        self.collection = Collection(self.store, self.station, self.workers, take_id)
         take = await self.collection.run(operator)
         if take.cue_s is None and take.status == "incomplete":  # Nobody began, so there is nothing to decide.
             decisions.reject(self.store, take, "It ended before the cue.", AUTOMATIC)
+
+
+def _is_at_hand(source: SourceDevice | None) -> bool:
+    return source is not None and source.driver.status.is_at_hand

@@ -1,15 +1,79 @@
-"""A thread for one device's blocking calls. Unlike an executor's, it can be left behind if it hangs."""
+"""A device as the event loop sees it: each call runs on the device's own thread, under a deadline."""
 
+import asyncio
+import logging
 import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from contextlib import suppress
+from functools import partial
+from typing import Any, Generic, TypeVar
 
+from rig.devices.source import Transfer
+from rig.errors import DeviceError
+
+log = logging.getLogger(__name__)
+log.addHandler(logging.NullHandler())  # Outside the daemon, the caller reports problems itself.
+Driver = TypeVar("Driver")
 Result = TypeVar("Result")
 
+# Drivers time out by themselves. This is for one that is stuck in native code.
+_LAST_RESORT_S = 60.0
+_CLOSE_S = 12.0
 
-class DeviceThread:
+
+class Device(Generic[Driver]):
+    def __init__(self, name: str, make_driver: Callable[[], Driver]) -> None:
+        self.name, self.driver = name, make_driver()
+        # Why the last call failed; None if it did not.
+        self.problem: str | None = None
+        self.was_tried = asyncio.Event()
+        self.calls_in_flight = 0
+        self._make_driver, self._thread = make_driver, _DeviceThread(name)
+
+    async def call(self, action: Callable[[Driver], Result], transfer: Transfer | None = None) -> Result:
+        """With a `transfer`, the call may go on for as long as bytes keep coming."""
+        self.calls_in_flight += 1
+        running = asyncio.wrap_future(self._thread.submit(partial(action, self.driver)))
+        try:
+            await self._wait_for(running, transfer or Transfer())
+            result = running.result()
+        except DeviceError as error:
+            if self.problem != str(error):
+                log.warning("%s: %s", self.name, error)
+            self.problem = str(error)
+            raise
+        finally:
+            running.cancel()
+            self.calls_in_flight -= 1
+            self.was_tried.set()
+        self.problem = None
+        return result
+
+    async def attempt(self, action: Callable[[Driver], Result]) -> Result | None:
+        """For calls whose failure changes nothing but `problem`."""
+        with suppress(DeviceError):
+            return await self.call(action)
+        return None
+
+    def close(self, action: Callable[[Driver], object]) -> None:
+        self._thread.submit(partial(action, self.driver))
+        self._thread.end(_CLOSE_S)
+
+    async def _wait_for(self, running: asyncio.Future[Any], transfer: Transfer) -> None:
+        while not running.done():
+            done_bytes = transfer.done_bytes
+            await asyncio.wait([running], timeout=_LAST_RESORT_S)
+            if not running.done() and transfer.done_bytes == done_bytes:
+                self._thread.end(0)  # Closing the driver could hang too, so both are left behind.
+                self.driver, self._thread = self._make_driver(), _DeviceThread(self.name)
+                raise DeviceError("its driver hangs. Unplug it and plug it in again.")
+
+
+class _DeviceThread:
+    """Unlike an executor's thread, this one can be left behind if it hangs."""
+
     def __init__(self, name: str) -> None:
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)

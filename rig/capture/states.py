@@ -4,6 +4,7 @@ The rig does one job at a time. A job is begun from IDLE and always ends there, 
 must survive a restart, such as a take that awaits a decision, is in the study and not in this table.
 """
 
+from dataclasses import dataclass
 from enum import StrEnum
 
 from rig.errors import RefusedError
@@ -18,15 +19,26 @@ class Phase(StrEnum):
     RECORDING = "recording"
     CLOSING = "closing"
     COLLECTING = "collecting"
+    IMPORTING = "importing"
     CLEARING = "clearing"
     CALIBRATING = "calibrating"
 
 
+@dataclass
+class Tally:
+    """How far a job that goes through many clips has come."""
+
+    done: int = 0
+    total: int = 0
+
+
+TAKE_PHASES = (Phase.STARTING, Phase.OPENING, Phase.RECORDING, Phase.CLOSING)
 TRANSITIONS: dict[tuple[Phase, Phase], str] = {
     (Phase.IDLE, Phase.RECOVERING): "a take was interrupted",
     (Phase.IDLE, Phase.CHECKING): "preflight",
     (Phase.IDLE, Phase.STARTING): "take start",
     (Phase.IDLE, Phase.COLLECTING): "take collect, or a camera is back",
+    (Phase.IDLE, Phase.IMPORTING): "import",
     (Phase.IDLE, Phase.CLEARING): "cards clear, or an erasure",
     (Phase.IDLE, Phase.CALIBRATING): "a step of a calibration",
     (Phase.STARTING, Phase.OPENING): "all devices roll",
@@ -47,6 +59,7 @@ DOING = {
     Phase.RECORDING: "recording",
     Phase.CLOSING: "ending a take",
     Phase.COLLECTING: "collecting clips",
+    Phase.IMPORTING: "importing video",
     Phase.CLEARING: "tidying the cameras' cards",
     Phase.CALIBRATING: "calibrating",
 }
@@ -65,8 +78,6 @@ def busy_error(phase: Phase) -> RefusedError:
 def diagram() -> str:
     """In Mermaid, for docs/architecture.md."""
     arrows = (f"    {old} --> {new}: {cause}" for (old, new), cause in TRANSITIONS.items())
-    endings = (
-        f"    {phase} --> idle"
-        for phase in (Phase.CHECKING, Phase.CLOSING, Phase.COLLECTING, Phase.CLEARING, Phase.CALIBRATING)
-    )
+    last = (Phase.CHECKING, Phase.CLOSING, Phase.COLLECTING, Phase.IMPORTING, Phase.CLEARING, Phase.CALIBRATING)
+    endings = (f"    {phase} --> idle" for phase in last)
     return "\n".join(["stateDiagram-v2", *arrows, *endings])

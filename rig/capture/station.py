@@ -1,163 +1,92 @@
-"""The rig's devices as the event loop sees them: each on its own thread, and watched all the time."""
+"""The rig's devices, and the watch that is kept on them."""
 
 import asyncio
 import logging
-import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeAlias
 
 from rig.arrays import Pixels
-from rig.capture.device_thread import DeviceThread
-from rig.capture.learnt import Learnt
-from rig.capture.waiting import is_set_within
+from rig.capture.concurrency import is_set_within, run_together
+from rig.capture.device_thread import Device
+from rig.capture.selftest_results import SelfTestResults
 from rig.devices.box.driver import TriggerBox
-from rig.devices.camera.driver import Camera, CameraStatus
 from rig.devices.config import RigConfig
-from rig.devices.endoscope.driver import Endoscope
-from rig.errors import DeviceError
-from rig.study.manifest import BOX
+from rig.devices.kind import Host
+from rig.devices.kinds import KINDS
+from rig.devices.source import Source
+from rig.study.manifest import BOX, Stream
 from rig.study.protocol import Recording
 
 log = logging.getLogger(__name__)
-log.addHandler(logging.NullHandler())  # Outside the daemon, the caller reports problems itself.
-Driver = TypeVar("Driver")
-Result = TypeVar("Result")
+log.addHandler(logging.NullHandler())
+SourceDevice: TypeAlias = Device[Source]
 
 _POLL_S = 0.5
-# Drivers time out by themselves. This is for one that is stuck in native code.
-_LAST_RESORT_S = 60.0
 _CONNECT_S = 20.0
-_CLOSE_S = 12.0
-_UNWATCHED_S = 15.0
-
-
-class Device(Generic[Driver]):
-    def __init__(self, name: str, driver: Driver) -> None:
-        self.name, self.driver = name, driver
-        # Why the last call failed; None if it did not.
-        self.problem: str | None = None
-        self.was_tried = asyncio.Event()
-        self.calls_in_flight = 0
-        self._thread = DeviceThread(name)
-
-    async def call(self, action: Callable[[Driver], Result], deadline_s: float = _LAST_RESORT_S) -> Result:
-        self.calls_in_flight += 1
-        try:
-            running = asyncio.wrap_future(self._thread.submit(partial(action, self.driver)))
-            try:
-                async with asyncio.timeout(deadline_s):
-                    result = await running
-            except TimeoutError as error:
-                self._start_afresh()
-                raise DeviceError(f"{self.name}: its driver hangs. Unplug it and plug it in again.") from error
-        except DeviceError as error:
-            if self.problem != str(error):
-                log.warning("%s", error)
-            self.problem = str(error)
-            raise
-        finally:
-            self.calls_in_flight -= 1
-            self.was_tried.set()
-        self.problem = None
-        return result
-
-    async def attempt(self, action: Callable[[Driver], Result]) -> Result | None:
-        """For calls whose failure changes nothing but `problem`."""
-        with suppress(DeviceError):
-            return await self.call(action)
-        return None
-
-    def close(self, action: Callable[[Driver], object]) -> None:
-        self._thread.submit(partial(action, self.driver))
-        self._thread.end(_CLOSE_S)
-
-    def _start_afresh(self) -> None:
-        self._thread.end(0)
-        self._thread = DeviceThread(self.name)
-
-
-class CameraDevice(Device[Camera]):
-    status: CameraStatus | None = None
-
-    async def look(self) -> CameraStatus | None:
-        """None is "unknown", which is no failure while filming."""
-        self.status = await self.attempt(Camera.status)
-        return self.status
-
-    def _start_afresh(self) -> None:
-        super()._start_afresh()
-        self.driver.abandon_link()
 
 
 class Station:
     """Only the devices that the protocol uses."""
 
     def __init__(
-        self, config: RigConfig, recording: Recording, work_folder: Path, learnt: Learnt | None = None
+        self, config: RigConfig, recording: Recording, work_folder: Path, selftest: SelfTestResults | None = None
     ) -> None:
-        self.config, self.learnt = config, learnt or Learnt()
-        self.cameras = [CameraDevice(one.name, Camera(one)) for one in config.cameras if recording.cameras]
-        uses_box = recording.sync or (recording.cameras and config.trigger == "wired")
-        self.box = Device(BOX, TriggerBox(config.box.port)) if config.box and uses_box else None
-        self.endoscope = None
-        if config.endoscope and recording.endoscope != "unused":
-            self.endoscope = Device(Endoscope.name, Endoscope(config.endoscope, work_folder / "endoscope"))
-        self.on_camera_back: Callable[[], None] = lambda: None
-        self._watched_s: float | None = None
+        self.config, self.selftest = config, selftest or SelfTestResults()
+        self.is_take_open = False
+        self.on_source_back: Callable[[], object] = lambda: None
+        self.on_pedal: Callable[[], object] = lambda: None
+        self.sources: list[SourceDevice] = []
+        for source in (source for source in config.sources if recording.uses(source.role)):
+            host = Host(work_folder / "sources" / source.name, lambda: self.is_take_open)
+            self.sources.append(Device(source.name, partial(KINDS[source.kind].open, source, host)))
+        self.box: Device[TriggerBox] | None = None
+        if config.box and (recording.sync or (recording.cameras and config.trigger == "wired")):
+            self.box = Device(BOX, partial(TriggerBox, config.box.port, lambda: self.on_pedal()))
+
+    def source_of(self, stream: Stream) -> SourceDevice | None:
+        return next((source for source in self.sources if source.driver.recorded(stream)), None)
+
+    def card_holder(self, serial: str) -> SourceDevice | None:
+        with_cards = (source for source in self.sources if source.driver.card)
+        return next((source for source in with_cards if (source.driver.serial or "").upper() == serial.upper()), None)
 
     @property
-    def devices(self) -> list[Device[Any]]:
-        return [device for device in (*self.cameras, self.endoscope, self.box) if device]
+    def sources_with_preview(self) -> list[SourceDevice]:
+        return [source for source in self.sources if source.driver.delivery != "import"]
 
-    def camera_with(self, serial: str | None) -> CameraDevice | None:
-        return next((one for one in self.cameras if one.driver.config.serial.upper() == (serial or "").upper()), None)
+    def may_preview_in_take(self, source: Source) -> bool:
+        """A camera that films onto its card may drop frames for it, unless the self-test has shown otherwise."""
+        return source.delivery == "live" or self.selftest.of(source.serial).live_view_is_harmless
 
     async def keep_watch(self) -> None:
-        await asyncio.gather(*map(self._watch_camera, self.cameras), self._watch_box(), self._release_endoscope())
+        await run_together([*map(self._watch_source, self.sources), self._watch_box()])
 
     async def wait_until_tried(self) -> None:
-        connecting = [device for device in self.devices if device is not self.endoscope]  # That one opens on demand.
-        await asyncio.gather(*(is_set_within(device.was_tried, _CONNECT_S) for device in connecting))
-
-    def forbid_resets(self, forbidden: bool) -> None:
-        for camera in self.cameras:
-            camera.driver.others_may_be_filming = forbidden
-
-    async def watch_endoscope(self) -> Pixels:
-        """Its picture, outside a take. The source stays open for as long as someone keeps asking."""
-        assert self.endoscope
-        self._watched_s = time.monotonic()
-
-        def picture(endoscope: Endoscope) -> Pixels:
-            if not endoscope.is_running:
-                endoscope.start(limit_s=3600)
-            return endoscope.preview()
-
-        return await self.endoscope.call(picture)
-
-    def hand_endoscope_to_take(self) -> None:
-        self._watched_s = None
+        devices: list[Device[Any]] = [*self.sources, *filter(None, [self.box])]
+        await run_together(is_set_within(device.was_tried, _CONNECT_S) for device in devices)
 
     def close(self) -> None:
-        for camera in self.cameras:
-            camera.close(Camera.close)
+        for source in self.sources:
+            source.close(lambda driver: driver.close())
         if self.box:
             self.box.close(TriggerBox.close)
-        if self.endoscope:
-            self.endoscope.close(lambda endoscope: self._watched_s and endoscope.stop())
 
-    async def _watch_camera(self, camera: CameraDevice) -> None:
-        was_there = False
+    async def _watch_source(self, source: SourceDevice) -> None:
+        was_at_hand = False
         while True:
-            was_there &= camera.status is not None  # Another call may have found it gone.
-            if not camera.calls_in_flight:
-                status = await camera.look()
-                if status and not was_there:
-                    self.on_camera_back()
-                was_there = status is not None
+            was_at_hand &= source.driver.status.is_at_hand  # Another call may have found it gone.
+            if not source.calls_in_flight:
+                before = source.driver.status
+                await source.attempt(lambda driver: driver.poll())
+                status = source.driver.status
+                if status.state == "away" and status != before:
+                    log.warning("%s: %s", source.name, status.detail)
+                if status.is_at_hand and not was_at_hand:
+                    self.on_source_back()
+                was_at_hand = status.is_at_hand
             await asyncio.sleep(_POLL_S)
 
     async def _watch_box(self) -> None:
@@ -166,21 +95,14 @@ class Station:
                 await self.box.attempt(TriggerBox.check)
             await asyncio.sleep(_POLL_S)
 
-    async def _release_endoscope(self) -> None:
-        while self.endoscope:
-            if self._watched_s and time.monotonic() - self._watched_s > _UNWATCHED_S:
-                self._watched_s = None
-                await self.endoscope.attempt(Endoscope.stop)
-            await asyncio.sleep(1)
 
+async def previews(sources: Iterable[SourceDevice], patience_s: float | None = None) -> dict[str, Pixels]:
+    """By name, of those that have a picture to give within `patience_s`."""
 
-async def all_of(jobs: Iterable[Awaitable[Result]]) -> list[Result]:
-    """Lets every job finish, then raises the devices' failures together."""
-    outcomes = await asyncio.gather(*jobs, return_exceptions=True)
-    failures = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
-    for failure in failures:
-        if not isinstance(failure, DeviceError):
-            raise failure
-    if failures:
-        raise DeviceError(" ".join(map(str, failures)))
-    return [outcome for outcome in outcomes if not isinstance(outcome, BaseException)]
+    async def preview(source: SourceDevice) -> tuple[str, Pixels | None]:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience_s):
+                return source.name, await source.attempt(lambda driver: driver.preview())
+        return source.name, None
+
+    return {name: picture for name, picture in await run_together(map(preview, sources)) if picture is not None}

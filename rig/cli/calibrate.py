@@ -37,7 +37,7 @@ def board(
     from calibration import CalibrationError
     from calibration.boards import DEFAULT_SPEC
     from calibration.printing import board_pdf
-    from rig.calibrate.run import parse_board
+    from rig.calibration_workflow.from_files import parse_board
 
     chosen = parse_board(board or DEFAULT_SPEC)
     try:
@@ -57,7 +57,7 @@ def solve(
     as_json: JsonOption = False,
 ) -> None:
     """Find every camera's lens and pose from pictures of a board."""
-    from rig.calibrate.run import parse_board, report_of, solve_files, write_calibration
+    from rig.calibration_workflow.from_files import parse_board, report_of, solve_files, write_calibration
 
     result = solve_files(inputs, parse_board(board), say, wide_angle)
     write_calibration(result, out)

@@ -4,11 +4,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rig.daemon.access import address_file
+from rig.daemon.client import Client
 from rig.errors import InputError, RigError
 from rig.processes import DETACHED
 
@@ -25,22 +26,33 @@ def start_simulator(folder: Path, *options: str) -> subprocess.Popen[bytes]:
 
 
 @contextmanager
-def simulated_rig(study: Path, folder: Path, seed: int) -> Iterator[None]:
+def simulated_rig(study: Path, folder: Path, *options: str) -> Iterator[None]:
     """The daemon is ended first, so that a take in progress is closed and collected."""
+
+    def shut_daemon_down(process: subprocess.Popen[bytes]) -> None:
+        with suppress(RigError), Client(study) as client:
+            client.call("shut-down")
+
     with (
-        _ending(start_simulator(folder, "--seed", str(seed))),
-        _ending(start_daemon(study, folder / "rig.toml", with_parent=True)),
+        _ending(start_simulator(folder, *options), _close_input),
+        _ending(start_daemon(study, folder / "rig.toml", with_parent=True), shut_daemon_down),
     ):
         yield
 
 
+def _close_input(process: subprocess.Popen[bytes]) -> None:
+    if process.stdin:
+        process.stdin.close()
+
+
 @contextmanager
-def _ending(process: subprocess.Popen[bytes]) -> Iterator[None]:
+def _ending(process: subprocess.Popen[bytes], ask_to_end: Callable[[subprocess.Popen[bytes]], None]) -> Iterator[None]:
+    """Not by a signal, which on Windows gives a process no time to finish."""
     with process:
         try:
             yield
         finally:
-            process.terminate()
+            ask_to_end(process)
             try:
                 process.wait(_STOP_S)
             except subprocess.TimeoutExpired:

@@ -50,8 +50,8 @@ def show_progress(snapshot: dict[str, Any]) -> None:
         return
     done, size = (sum(transfer[key] for transfer in snapshot["transfers"]) for key in ("done_bytes", "size_bytes"))
     progress = f" {done / 1e6:.0f} of {size / 1e6:.0f} MB" if size else ""
-    if cleared := snapshot["cards_cleared"]:
-        progress = f" {cleared[0]} of {cleared[1]} clips"
+    if tally := snapshot["tally"]:
+        progress = f" {tally[0]} of {tally[1]} clips"
     print(f"\r{snapshot['phase']}{progress}".ljust(40), end="\r", file=sys.stderr, flush=True)
 
 

@@ -1,24 +1,28 @@
 """An operator in a few lines: one participant through the whole protocol."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 from rig.cli.common import say, show_progress
 from rig.cli.takes import print_take
 from rig.daemon.client import Client
 from rig.errors import RigError
+from rig.sim.faults import FaultSwitches
 
 _WORK_S = 1.5
 _MOST_RETAKES = 6
 
 
-def record_participant(client: Client) -> None:
+def record_participant(client: Client, hands: FaultSwitches) -> None:
     """Carries on with whoever was interrupted, if anyone."""
     participant = _unfinished_participant(client) or client.call_when_free("enrol", group=_last_group(client))["id"]
     if client.call("participant", participant=participant)["consent"] == "not asked":
         client.call_when_free("consent", participant=participant, grant=["record", "training"])
     client.call_when_free("start-session", participant=participant)
     say(f"Recording {participant}.")
+    by_hand = [device["name"] for device in client.status()["devices"] if device["delivery"] == "import"]
+    hands.press_record(by_hand, True)
     retakes = 0
     while (session := client.wait_until(_is_idle)["session"])["next_step"] != "close":
         if session["next_step"] == "review":
@@ -35,6 +39,11 @@ def record_participant(client: Client) -> None:
             time.sleep(_WORK_S)
             client.run_job("stop-take", show_progress)
     client.call_when_free("end-session")
+    hands.press_record(by_hand, False)
+    for camera in by_hand:
+        say(f"Importing the card of {camera}.")
+        for clip in client.run_job("import", show_progress, source=str(hands.card_of(camera)))["imported"]:
+            print(Path(clip["clip"]).name, clip["outcome"], clip["detail"], sep="  ")
 
 
 def _is_idle(snapshot: dict[str, Any]) -> bool:

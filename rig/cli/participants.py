@@ -73,6 +73,8 @@ def overview(
             for one in view["participants"]
         )
         print_table(["id", "group", "consent", "trials", "attention"], rows)
+        for camera, takes in view["cards_owed"].items():
+            print(f"The card of {camera} is still owed, for {takes} take{'s' * (takes > 1)}. Run `rig import` on it.")
         for damage in view["damage"]:
             say(damage)
 

@@ -12,12 +12,15 @@ from rig.cli.common import OperatorOption, WithParentOption, print_table, say
 from rig.study.home import DEFAULT_HOME, STUDY_FILE, login_name
 
 SeedOption = Annotated[int, typer.Option(min=0, help="Decides the lenses, clocks and quirks of a new simulated rig.")]
+_MIXED_RIG = ["--cameras", "2", "--live", "1", "--hand-started", "1"]
 
 
 def sim(
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
     seed: SeedOption = 0,
-    cameras: Annotated[int, typer.Option(min=0, max=32)] = 5,
+    cameras: Annotated[int, typer.Option(min=0, max=32, help="Canon cameras.")] = 5,
+    live: Annotated[int, typer.Option(min=0, max=8, help="Network cameras.")] = 0,
+    hand_started: Annotated[int, typer.Option(min=0, max=8, help="Cameras that are started by hand.")] = 0,
     endoscope: Annotated[bool, typer.Option(help="With or without an endoscope.")] = True,
     link_mb_per_s: Annotated[float | None, typer.Option(min=0.01, help="Limit each camera's download speed.")] = None,
     with_parent: WithParentOption = False,
@@ -27,14 +30,15 @@ def sim(
     from rig.processes import when_parent_ends
     from rig.sim.simulator import simulate
 
-    if not cameras and not endoscope:
+    if not (cameras or live or hand_started or endoscope):
         raise InputError("A rig needs a camera or an endoscope. Allow one of them.")
     interrupted = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: interrupted.set())
     if with_parent:
         when_parent_ends(interrupted.set)
-    with simulate(folder, seed, cameras, endoscope, link_mb_per_s and link_mb_per_s * 1e6) as simulator:
+    link_bytes_per_s = link_mb_per_s and link_mb_per_s * 1e6
+    with simulate(folder, seed, cameras, endoscope, link_bytes_per_s, live, hand_started) as simulator:
         say(f"The simulated rig is ready: {simulator.rig_file}")
         while not interrupted.wait(0.2):
             pass
@@ -42,7 +46,7 @@ def sim(
 
 def fault(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A simulator's folder.")],
-    device: Annotated[str, typer.Argument(help="C1, C2 and so on, endo, box or bench.")],
+    device: Annotated[str, typer.Argument(help="Such as C1, net1, gopro1, endo, box or bench.")],
     name: Annotated[str | None, typer.Argument(metavar="[FAULT]", help="Without one, lists them.")] = None,
     off: Annotated[bool, typer.Option("--off", help="Mend it.")] = False,
 ) -> None:
@@ -60,7 +64,13 @@ def fault(
 
 
 def demo(
-    study: Annotated[Path, typer.Option(envvar="RIG_STUDY", metavar="DIR")] = DEFAULT_HOME / "demo",
+    study: Annotated[
+        Path | None,
+        typer.Option(envvar="RIG_STUDY", metavar="DIR", help="Default: sessions/demo, or sessions/demo-mixed."),
+    ] = None,
+    mixed: Annotated[
+        bool, typer.Option("--mixed", help="Two Canons, a network camera, an endoscope and a hand-started camera.")
+    ] = False,
     headless: Annotated[bool, typer.Option("--headless", help="Record one participant, with no screen.")] = False,
     seed: SeedOption = 0,
     operator: OperatorOption = None,
@@ -76,7 +86,8 @@ def demo(
     from rig.study.records import StudyInfo
     from rig.study.store import create_study
 
-    study, operator = study.resolve(), operator or login_name()
+    study = (study or DEFAULT_HOME / ("demo-mixed" if mixed else "demo")).resolve()
+    operator = operator or login_name()
     if not (study / STUDY_FILE).exists():
         create_study(study, protocol_file("open-surgery"), operator)
     info = read_json(StudyInfo, study / STUDY_FILE)
@@ -86,10 +97,10 @@ def demo(
         raise RefusedError(f"{study} is a real study. Give the demo a folder of its own with --study.")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     say("Starting the simulated rig...")
-    with simulated_rig(study, cards, seed):
+    with simulated_rig(study, cards, "--seed", str(seed), *_MIXED_RIG * mixed):
         if headless or not (sys.stdin.isatty() and sys.stdout.isatty()):
             with Client(study, operator) as client:
-                record_participant(client)
+                record_participant(client, FaultSwitches(cards))
         else:
             from rig.tui.app import RigApp
 

@@ -1,6 +1,7 @@
 """Commands that record takes and decide on them."""
 
-from typing import Annotated, Any
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -22,13 +23,16 @@ from rig.cli.common import (
     sync_cells,
 )
 
+if TYPE_CHECKING:
+    from rig.study.manifest import Stream
+
 TakeArgument = Annotated[
     str | None, typer.Argument(metavar="[TAKE]", help="A take's folder. Default: the one that awaits review.")
 ]
 
 
 def print_take(take: dict[str, Any], as_json: bool) -> bool:
-    """Whether nothing is wrong with it."""
+    """Returns whether nothing is wrong with it."""
     from rig.study.manifest import Manifest
 
     manifest = Manifest.model_validate(take)
@@ -36,14 +40,17 @@ def print_take(take: dict[str, Any], as_json: bool) -> bool:
         print_json(take)
     else:
         print(f"{manifest.folder}: {manifest.status}".ljust(40))
-        rows = (
-            [one.name, one.frames, *sync_cells(one.sync.model_dump())[:-1], one.complaint or ""]
-            for one in manifest.streams
-        )
-        print_table(["view", "frames", *SYNC_HEADER], rows)
+        print_table(["view", "frames", *SYNC_HEADER], map(_stream_cells, manifest.streams))
         for line in filter(None, [manifest.interruption, *manifest.warnings]):
             print(line)
-    return not manifest.complaints
+    return not manifest.complaints and not manifest.absent_views
+
+
+def _stream_cells(stream: "Stream") -> list[object]:
+    *figures, verdict, _ = sync_cells(stream.sync.model_dump())
+    if stream.state == "awaited":
+        return [stream.name, None, *figures, "awaited", "Import its card with `rig import`."]
+    return [stream.name, stream.frames, *figures, verdict, stream.complaint or ""]
 
 
 def preflight(study: StudyOption = None, as_json: JsonOption = False) -> None:
@@ -70,6 +77,9 @@ def start(
 ) -> None:
     """Start the next trial. Returns at the cue to begin."""
     with daemon_for(study, operator) as client:
+        by_hand = ", ".join(one["name"] for one in client.status()["devices"] if one["delivery"] == "import")
+        if by_hand and sys.stdin.isatty():
+            typer.confirm(f"Start {by_hand} by hand. Recording?", default=True, abort=True, err=True)
         take = client.run_job("start-take", show_progress, task=task, run=run, practice=practice)["take"]
     if as_json:
         print_json(take)

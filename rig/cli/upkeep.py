@@ -101,7 +101,13 @@ def import_card(
         raise InputError(f"{source} does not exist. Check that the card is mounted.")
     with client_for(study, operator) as client:
         results = import_clips(
-            client, source=str(source.resolve()), camera=camera, participant=participant, task=task, run=run
+            client,
+            show_progress,
+            source=str(source.resolve()),
+            camera=camera,
+            participant=participant,
+            task=task,
+            run=run,
         )
     if as_json:
         print_json(results)

@@ -49,11 +49,11 @@ class Client:
     def call_when_free(self, name: str, /, **arguments: object) -> Any:
         """Waits for work that the daemon began by itself, such as recovery. Never waits for a take."""
         while True:
-            snapshot = self.wait_until(lambda snapshot: not snapshot["is_doing_chores"])
+            snapshot = self.wait_until(lambda snapshot: not snapshot["is_job_automatic"])
             try:
                 return self.call(name, snapshot["step"], **arguments)
             except errors.RefusedError:
-                if self.status()["chores"] == snapshot["chores"]:
+                if self.status()["automatic_jobs"] == snapshot["automatic_jobs"]:
                     raise
 
     def run_job(self, name: str, show: Callable[[Reply], None] | None = None, /, **arguments: object) -> Reply:
@@ -61,9 +61,7 @@ class Client:
         self.call_when_free(name, **arguments)
         snapshot = self.wait_until(lambda snapshot: snapshot["phase"] in ("idle", "recording"), show)
         if snapshot["failure"]:
-            raise (errors.InputError if snapshot["failure_status"] == errors.InputError.exit_status else RigError)(
-                snapshot["failure"]
-            )
+            raise getattr(errors, snapshot["failure_kind"], RigError)(snapshot["failure"])
         return snapshot
 
     def wait_until(self, is_done: Callable[[Reply], bool], show: Callable[[Reply], None] | None = None) -> Reply:

@@ -2,15 +2,18 @@
 
 from pathlib import Path
 
-from rig.capture.adopting import adopt_recording
-from rig.capture.importing import Imported, import_card
+from rig.capture.offload.import_card import Imported, import_card
+from rig.capture.offload.import_recording import import_recording
+from rig.capture.states import Tally
 from rig.capture.workers import Workers
 from rig.daemon.messages import Import
 from rig.study.store import Store
 
 
-async def carry_out_import(store: Store, workers: Workers, asked: Import, operator: str) -> list[Imported]:
+async def carry_out_import(
+    store: Store, workers: Workers, asked: Import, operator: str, tally: Tally
+) -> list[Imported]:
     source = Path(asked.source)
     if asked.participant is None:
-        return await import_card(store, workers, source, asked.camera, operator)
-    return await adopt_recording(store, workers, source, asked.participant, asked.task, asked.run, operator)
+        return await import_card(store, workers, source, asked.camera, operator, tally)
+    return await import_recording(store, workers, source, asked.participant, asked.task, asked.run, operator)

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from rig.calibrate.progress import Step
+from rig.calibration_workflow.progress import Step
 from rig.study.base import Model, Text
 
 MAX_REQUEST_BYTES = 64 * 1024
@@ -42,7 +42,7 @@ class GetTake(Command):
     take: Name | None = None
 
 
-class Views(Command):
+class GetPictures(Command):
     """Live pictures or, with `take`, one from each of its clips."""
 
     name: Literal["views"]
@@ -80,8 +80,12 @@ class Erase(Command):
 
 
 class StartSession(Command):
+    """With `task` and `run`, that trial comes next, even if it has been recorded."""
+
     name: Literal["start-session"]
     participant: Name
+    task: Name | None = None
+    run: int | None = None
 
 
 class EndSession(Command):
@@ -100,7 +104,7 @@ class Override(Command):
     undo: bool = False
 
 
-class Skip(Command):
+class SkipTrial(Command):
     """The trial that is due, unless one is named."""
 
     needs_step = True
@@ -197,12 +201,22 @@ class ShutDown(Command):
     name: Literal["shut-down"]
 
 
-DeskCommand = (
+StudyCommand = (
     Overview | GetProtocol | GetParticipant | GetTake | Enrol | Consent | Withdraw | Erase
-    | StartSession | EndSession | Confirm | Override | Skip | Decide | Move | ForgetCards | UseCalibration
+    | StartSession | EndSession | Confirm | Override | SkipTrial | Decide | Move | ForgetCards | UseCalibration
 )  # fmt: skip
 BenchCommand = (
-    Status | Views | Preflight | StartTake | StopTake | Mark | Collect | ClearCards | Import | Calibrate | ShutDown
+    Status
+    | GetPictures
+    | Preflight
+    | StartTake
+    | StopTake
+    | Mark
+    | Collect
+    | ClearCards
+    | Import
+    | Calibrate
+    | ShutDown
 )
 
 
@@ -214,4 +228,4 @@ class Request(Model):
     secret: str = Field(default="", max_length=128)
     step: str = Field(default="", max_length=64)
     operator: Name = Field(min_length=1)
-    command: Annotated[DeskCommand | BenchCommand, Field(discriminator="name")]
+    command: Annotated[StudyCommand | BenchCommand, Field(discriminator="name")]

@@ -35,10 +35,10 @@ def call_on_records(client: Client, name: str, **arguments: object) -> Any:
     )
 
 
-def import_clips(client: Client, **arguments: object) -> Any:
+def import_clips(client: Client, show: Callable[[dict[str, Any]], None], /, **arguments: object) -> Any:
     return _either(
         client,
-        lambda: client.run_job("import", **arguments)["imported"],
+        lambda: client.run_job("import", show, **arguments)["imported"],
         lambda: _call_directly(client, "import", arguments),
     )
 
@@ -61,7 +61,7 @@ def _call_directly(client: Client, name: str, arguments: dict[str, object]) -> A
     from pydantic import ValidationError
     from pydantic_core import to_jsonable_python
 
-    from rig.daemon import desk, messages
+    from rig.daemon import messages, study_commands
     from rig.study.base import describe
     from rig.study.store import open_store
 
@@ -72,13 +72,15 @@ def _call_directly(client: Client, name: str, arguments: dict[str, object]) -> A
     except ValidationError as error:
         raise InputError(describe(error)) from error
     with open_store(client.study) as store:
-        if isinstance(request.command, messages.DeskCommand):
-            return to_jsonable_python(desk.handle(store, request.command, request.operator))
+        if isinstance(request.command, messages.StudyCommand):
+            return to_jsonable_python(study_commands.handle(store, request.command, request.operator))
         import asyncio
 
+        from rig.capture.states import Tally
         from rig.capture.workers import Workers
         from rig.daemon.imports import carry_out_import
 
         assert isinstance(request.command, messages.Import)
         with closing(Workers()) as workers:
-            return to_jsonable_python(asyncio.run(carry_out_import(store, workers, request.command, request.operator)))
+            job = carry_out_import(store, workers, request.command, request.operator, Tally())
+            return to_jsonable_python(asyncio.run(job))

@@ -1,5 +1,7 @@
 """Views of the study's records."""
 
+from collections import Counter
+
 from rig.daemon.views import GroupRow, ParticipantRow, ParticipantView, StudyView, TrialView
 from rig.study import consent, visits
 from rig.study.manifest import UNDECIDED, Manifest
@@ -52,8 +54,14 @@ def study_view(store: Store) -> StudyView:
         participants=sorted(rows, key=lambda row: int(row.id[1:])),
         clips_to_clear=sum(stream.is_clearable for stream in streams),
         clips_to_collect=sum(stream.state == "pending" for stream in streams),
+        cards_owed=Counter(view for take in store.takes.values() for view in _owed_views(take)),
         damage=store.damage,
     )
+
+
+def _owed_views(take: Manifest) -> list[str]:
+    """A take that is out of the data set can still be imported into, but nobody is asked to."""
+    return [] if take.status in ("recording", "rejected") or take.is_practice else take.awaited_views
 
 
 def _row(store: Store, participant: Participant) -> ParticipantRow:
@@ -80,6 +88,7 @@ def _attention(store: Store, participant: Participant, standing: consent.Standin
         "clips to collect": any(
             one.state == "pending" for take in takes if take.status != "recording" for one in take.streams
         ),
+        "card to import": any(map(_owed_views, takes)),
         "take to review": any(take.status in UNDECIDED for take in takes),
         "needs consent": standing in ("not asked", "outdated"),
         "flagged take": any(take.flagged for take in takes),

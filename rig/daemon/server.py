@@ -11,9 +11,12 @@ from pathlib import Path
 import zmq
 import zmq.asyncio
 
+from rig.capture.concurrency import in_background
 from rig.capture.controller import Controller
-from rig.capture.filing import start_rates_from
-from rig.capture.learnt import read_learnt
+from rig.capture.keep_awake import keep_awake_while
+from rig.capture.offload.judging import start_rates_from
+from rig.capture.selftest_results import read_results
+from rig.capture.states import Phase
 from rig.capture.station import Station
 from rig.capture.workers import Workers
 from rig.daemon.service import Service
@@ -34,15 +37,15 @@ def run_daemon(
     root: Path, rig_file: Path, listen: str | None = None, on_ready: Callable[[], None] = lambda: None
 ) -> None:
     """Until a signal or a client ends it. `listen` is HOST:PORT for remote clients."""
-    config, learnt = read_rig(rig_file), read_learnt(rig_file)
+    config, results = read_rig(rig_file), read_results(rig_file)
     with (
         open_store(root, _LOCK_WAIT_S) as store,
         owning_devices(rig_file, config),
         _logging_to(log_file(root)),
         asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner,  # pyzmq cannot use Windows' default.
     ):
-        start_rates_from(store, learnt.rates)
-        station = Station(config, store.protocol.recording, work_folder(root), learnt)
+        start_rates_from(store, results.rates)
+        station = Station(config, store.protocol.recording, work_folder(root), results)
         runner.run(_serve(store, station, listen, on_ready))
 
 
@@ -70,8 +73,8 @@ async def _serve(store: Store, station: Station, listen: str | None, on_ready: C
         resources.callback(workers.close)
         controller = Controller(store, station, workers)
         service = Service(controller)
-        if station.box:
-            station.box.driver.on_pedal = lambda: loop.call_soon_threadsafe(controller.press_pedal)
+        station.on_source_back = controller.start_automatic_job
+        station.on_pedal = lambda: loop.call_soon_threadsafe(controller.press_pedal)
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):
             if number := getattr(signal, name, None):
                 signal.signal(number, lambda *_: loop.call_soon_threadsafe(service.shutdown_asked.set))
@@ -85,14 +88,12 @@ async def _serve(store: Store, station: Station, listen: str | None, on_ready: C
         local = bind_local(context, store.root, service.secret, resources)  # Last: its address says "ready".
         jobs += [answer_requests(local, service, lambda _: False), station.keep_watch()]
         jobs += [service.keep_snapshots_fresh(), workers.warm_up()]
-        controller.chores_may_be_due()
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(job) for job in jobs]
+        jobs.append(keep_awake_while(lambda: bool(store.open_session) or controller.phase != Phase.IDLE))
+        controller.start_automatic_job()
+        async with in_background(controller.run(), *jobs):
             log.info("ready")
             on_ready()
             await service.shutdown_asked.wait()
             await controller.shut_down()
             await asyncio.sleep(_LAST_REPLY_S)
-            for task in tasks:
-                task.cancel()
         log.info("stopped")

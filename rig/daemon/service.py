@@ -11,19 +11,20 @@ from functools import partial
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from rig.calibrate.guide import Guide
+from rig.calibration_workflow.guide import Guide
+from rig.capture.concurrency import is_set_within
 from rig.capture.controller import Controller
 from rig.capture.states import Phase
-from rig.capture.waiting import is_set_within
-from rig.daemon import desk
+from rig.capture.take.planning import absent_streams
 from rig.daemon import messages as m
+from rig.daemon import study_commands
 from rig.daemon.imports import carry_out_import
 from rig.daemon.snapshots import snapshot_of
 from rig.daemon.thumbnails import thumbnails
 from rig.daemon.views import Snapshot
 from rig.errors import InputError, RefusedError, RigError, StaleError
 from rig.study.base import describe
-from rig.study.manifest import BOX, ENDOSCOPE, HOST
+from rig.study.manifest import BOX, HOST
 from rig.study.protocol import choose
 
 log = logging.getLogger(__name__)
@@ -64,10 +65,10 @@ class Service:
             command = request.command
             if isinstance(command, m.Status):
                 return _reply(request.id, await self._status(command.after))
-            if isinstance(command, m.Views):
+            if isinstance(command, m.GetPictures):
                 return _reply(request.id, await thumbnails(self.controller, command.take, command.width_px))
-            if isinstance(command, m.DeskCommand) and desk.only_reads(command):
-                return _reply(request.id, desk.handle(self.controller.store, command, request.operator))
+            if isinstance(command, m.StudyCommand) and study_commands.only_reads(command):
+                return _reply(request.id, study_commands.handle(self.controller.store, command, request.operator))
             return self._change_once(request)
         except RigError as error:
             return _refusal(request.id, error)
@@ -140,11 +141,11 @@ class Service:
             case m.ShutDown():
                 self.shutdown_asked.set()
             case _:
-                assert isinstance(command, m.DeskCommand)
+                assert isinstance(command, m.StudyCommand)
                 return self._change_records(command, operator)
         return None
 
-    def _change_records(self, command: m.DeskCommand, operator: str) -> object:
+    def _change_records(self, command: m.StudyCommand, operator: str) -> object:
         controller = self.controller
         # Enrolling and ticking a checklist touch nothing that a job is working on.
         if not isinstance(command, m.Enrol | m.Confirm) and not (
@@ -152,15 +153,21 @@ class Service:
         ):
             controller.require_idle()
         if isinstance(command, m.Override):
-            devices = [*(camera.name for camera in controller.station.cameras), ENDOSCOPE, BOX, HOST]
+            absent = absent_streams(controller.store, controller.station)
+            devices = [*(one.name for one in controller.station.sources), *(one.view for one in absent), BOX, HOST]
             command = command.changed(device=choose("device", command.device, devices))
-        result = desk.handle(controller.store, command, operator)
+        trial = None
+        if isinstance(command, m.StartSession) and command.task is not None:
+            trial = controller.store.protocol.trial(command.task, command.run or 1)
+        result = study_commands.handle(controller.store, command, operator)
+        if isinstance(command, m.StartSession):
+            controller.choose_trial(trial)
         if controller.phase == Phase.IDLE and not isinstance(command, m.Enrol):
             controller.failure = None  # The operator has moved on.
             controller.advance_step()
         if isinstance(command, m.Erase):
             self._replies.clear()  # They may hold the participant's notes.
-            controller.chores_may_be_due()
+            controller.start_automatic_job()
         return result
 
 

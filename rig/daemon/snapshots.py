@@ -1,91 +1,70 @@
 """The rig's state as one whole snapshot."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from rig.calibrate.progress import Progress
-from rig.capture.checks import failures
+from rig.calibration_workflow.progress import Progress
 from rig.capture.controller import Controller
 from rig.capture.states import Phase
-from rig.capture.station import CameraDevice
-from rig.capture.supplies import supplies_of
+from rig.capture.station import SourceDevice
+from rig.checks import Level
 from rig.daemon.overviews import trial_views
 from rig.daemon.views import DeviceView, SessionView, Snapshot, TakeView, TransferView
-from rig.study import consent, visits
+from rig.study import visits
 from rig.study.manifest import Manifest
-from rig.study.protocol import PRIVACY_STEP, Task, Trial
-from rig.study.records import Session
+from rig.study.protocol import Task, Trial
 
 
 def snapshot_of(controller: Controller, calibration: Progress, step: str) -> Snapshot:
     store = controller.store
     take = controller.take
     collection = controller.collection
-    clearing = controller.clearing
-    session = store.open_session
     return Snapshot(
         step=step,
         revision=store.revision,
         study=store.info.name,
         simulated=controller.station.config.simulated,
         phase=controller.phase,
-        chores=controller.chores,
-        is_doing_chores=controller.is_doing_chores,
+        automatic_jobs=controller.automatic_jobs,
+        is_job_automatic=controller.is_job_automatic,
         failure=str(controller.failure) if controller.failure else None,
-        failure_status=controller.failure.exit_status if controller.failure else 0,
+        failure_kind=type(controller.failure).__name__ if controller.failure else None,
         devices=list(_devices(controller)),
         checks=controller.checks,
         alerts=take.alerts if take and controller.phase == Phase.RECORDING else [],
-        session=_session(controller, session) if session and session.participant in store.participants else None,
+        session=_session(controller),
         take=_take(controller),
         last_take_id=controller.last_take_id,
         transfers=[TransferView(name=name, **asdict(one)) for name, one in collection.transfers.items()]
         if collection
         else [],
-        cards_cleared=(clearing.done, clearing.total) if clearing else None,
+        tally=(controller.tally.done, controller.tally.total) if controller.tally.total else None,
         calibration=calibration,
         imported=[asdict(one) for one in controller.imported],
     )
 
 
-def _session(controller: Controller, session: Session) -> SessionView:
-    store = controller.store
-    participant = store.participant(session.participant)
+def _session(controller: Controller) -> SessionView | None:
+    store, session, next_step = controller.store, controller.store.open_session, controller.next_step
+    if session is None or next_step is None:
+        return None
+    participant, due = store.participant(session.participant), controller.next_trial
     trials, review = trial_views(store, participant.id), visits.take_to_review(store, participant.id)
-    unconfirmed = set(visits.unconfirmed_steps(store, session))
-    uncollected = sum(take.status == "uncollected" for take in store.takes_of(participant.id))
-    has_trials_left = any(trial.state == "to do" for trial in trials)
-    towards_recording = {
-        "consent": consent.standing(store, participant) not in ("given", "waived"),
-        "briefing": unconfirmed - {PRIVACY_STEP},
-        "preflight": unconfirmed or failures(controller.checks, session.overrides),
-        "record": True,
-    }
-    due = {
-        "review": review is not None,
-        "collect": uncollected and not has_trials_left,
-        "close": not has_trials_left or participant.state == "stopped",
-        **towards_recording,
-    }
-    return SessionView.model_validate(
-        {
-            "participant": participant.id,
-            "group": participant.group,
-            "number": session.number,
-            "next_step": next(step for step, is_due in due.items() if is_due),
-            "step_towards_recording": next(step for step, is_due in towards_recording.items() if is_due),
-            "briefing": [
-                step.changed(video=step.video and str(store.root / step.video))
-                for step in store.protocol.briefing_for(participant.group)
-            ],
-            "confirmed": list(session.confirmed),
-            "overrides": session.overrides,
-            "trials": trials,
-            "review": review,
-            "review_title": _trial_of(controller, review).title if review else "",
-            "uncollected_takes": uncollected,
-        }
+    briefing = store.protocol.briefing_for(participant.group)
+    return SessionView(
+        participant=participant.id,
+        group=participant.group,
+        number=session.number,
+        next_step=next_step,
+        briefing=[step.changed(video=step.video and str(store.root / step.video)) for step in briefing],
+        confirmed=list(session.confirmed),
+        overrides=session.overrides,
+        trials=trials,
+        review=review,
+        review_title=_trial_of(controller, review).title if review else "",
+        uncollected_takes=sum(take.status == "uncollected" for take in store.takes_of(participant.id)),
+        next_trial=next((row for row in trials if due and (row.task, row.run) == (due.task.id, due.run)), None),
+        is_trial_chosen=controller.chosen_trial is not None,
     )
 
 
@@ -95,13 +74,12 @@ def _take(controller: Controller) -> TakeView | None:
     if manifest is None:
         return None
     trial = _trial_of(controller, manifest)
-    until_s = (take and (take.timeline.time_of("stop") if take.stop_asked.is_set() else None)) or time.monotonic()
     return TakeView(
         take_id=manifest.take_id,
         title=trial.title,
         instructions=trial.task.instructions,
         number=manifest.take,
-        elapsed_s=int(until_s - take.cue_s) if take and take.cue_s else 0,
+        elapsed_s=int(take.elapsed_s) if take else 0,
         marks=take.marks if take else 0,
     )
 
@@ -113,39 +91,28 @@ def _trial_of(controller: Controller, take: Manifest) -> Trial:
 
 
 def _devices(controller: Controller) -> Iterator[DeviceView]:
-    station, take = controller.station, controller.take
-    is_rolling = take is not None and controller.phase in (Phase.OPENING, Phase.RECORDING)
-    for camera in station.cameras:
-        yield _camera(camera, bool(take and is_rolling and camera in take.cameras))
-    if scope := station.endoscope:
-        if is_rolling and take and (status := take.endoscope_status):
-            detail = f"{status.measured_fps or 0:.1f} fps, {status.size_bytes / 1e6:.0f} MB, {status.drops} dropped"
-            is_fine = status.picture == "ok"
-            state = "recording" if is_fine else status.picture.replace("_", " ")
-            yield DeviceView(name=scope.name, level="ok" if is_fine else "warning", state=state, detail=detail)
-        else:
-            yield _plain(scope.name, scope.problem, "idle")
-    if box := station.box:
-        yield _plain(box.name, box.problem, "ready" if box.was_tried.is_set() else "connecting")
+    for source in controller.station.sources:
+        yield _source(controller, source)
+    if box := controller.station.box:
+        state = "away" if box.problem else "ready" if box.was_tried.is_set() else "connecting"
+        yield DeviceView(name=box.name, level="failure" if box.problem else "ok", state=state, detail=box.problem or "")
 
 
-def _camera(camera: CameraDevice, should_film: bool) -> DeviceView:
-    if camera.status is None:
-        if should_film:
-            return DeviceView(name=camera.name, level="warning", state="unknown", detail="no answer")
-        return _plain(camera.name, camera.problem, "connecting")
-    detail = ", ".join(check.text.partition(" left")[0] for check in supplies_of(camera))
-    if should_film and not camera.status.is_filming:
-        return DeviceView(name=camera.name, level="failure", state="stopped", detail=detail)
+def _source(controller: Controller, source: SourceDevice) -> DeviceView:
+    take, status = controller.take, source.driver.status
+    should_film = take and controller.phase in (Phase.OPENING, Phase.RECORDING) and take.should_film(source)
+    level: Level = "failure" if status.state == "away" else "warning" if status.needs_attention else "ok"
+    state, detail = str(status.state), status.detail
+    if should_film and not status.is_at_hand and source.driver.delivery == "download":
+        level, state, detail = "warning", "unknown", "no answer"  # It films onto its card, with or without us.
+    elif should_film and status.is_at_hand and status.state != "recording":
+        level, state = "failure", "stopped"
     return DeviceView(
-        name=camera.name,
-        level="warning" if any(check.level != "ok" for check in supplies_of(camera)) else "ok",
-        state="ready" if camera.status.is_idle else camera.status.phase,
+        name=source.name,
+        level=level,
+        state=state,
         detail=detail,
+        delivery=source.driver.delivery,
+        previews_in_takes=controller.station.may_preview_in_take(source.driver),
+        free_memory_bytes=status.free_memory_bytes,
     )
-
-
-def _plain(name: str, problem: str | None, state: str) -> DeviceView:
-    if problem:
-        return DeviceView(name=name, level="failure", state="away", detail=problem.removeprefix(f"{name}: "))
-    return DeviceView(name=name, level="ok", state=state)

@@ -1,14 +1,14 @@
 """What the daemon tells its clients."""
 
 import base64
-from typing import Literal
 
-from rig.calibrate.progress import Progress
-from rig.capture.checks import Check, Level
+from rig.calibration_workflow.progress import Progress
+from rig.capture.next_step import NextStep
 from rig.capture.states import Phase
+from rig.checks import Check, Level
 from rig.study.base import Model
 from rig.study.consent import Standing
-from rig.study.manifest import BOX, ENDOSCOPE, Manifest
+from rig.study.manifest import Delivery, Manifest
 from rig.study.protocol import BriefingStep
 from rig.study.records import ConsentEvent, Erasure, Participant
 from rig.study.visits import TrialState
@@ -27,9 +27,7 @@ class SessionView(Model):
     participant: str
     group: str
     number: int
-    next_step: Literal["consent", "briefing", "preflight", "record", "review", "collect", "close"]
-    # What would come next if there were another trial to record.
-    step_towards_recording: Literal["consent", "briefing", "preflight", "record"]
+    next_step: NextStep
     briefing: list[BriefingStep]
     confirmed: list[str]
     overrides: dict[str, str]
@@ -37,10 +35,9 @@ class SessionView(Model):
     review: Manifest | None
     review_title: str
     uncollected_takes: int
-
-    @property
-    def next_trial(self) -> TrialView | None:
-        return next((trial for trial in self.trials if trial.state == "to do"), None)
+    next_trial: TrialView | None
+    # The operator chose that trial, out of turn.
+    is_trial_chosen: bool
 
 
 class DeviceView(Model):
@@ -48,14 +45,14 @@ class DeviceView(Model):
     level: Level
     state: str
     detail: str = ""
+    # None for the trigger box.
+    delivery: Delivery | None = None
+    previews_in_takes: bool = False
+    free_memory_bytes: int | None = None
 
     @property
-    def is_endoscope(self) -> bool:
-        return self.name == ENDOSCOPE
-
-    @property
-    def has_view(self) -> bool:
-        return self.name != BOX
+    def has_preview(self) -> bool:
+        return self.delivery in ("download", "live")
 
 
 class TakeView(Model):
@@ -84,10 +81,11 @@ class Snapshot(Model):
     simulated: bool
     phase: Phase
     # Jobs that the daemon began by itself: how many so far, and whether this is one.
-    chores: int
-    is_doing_chores: bool
+    automatic_jobs: int
+    is_job_automatic: bool
     failure: str | None
-    failure_status: int
+    # The name of the failure's class in `rig.errors`.
+    failure_kind: str | None
     devices: list[DeviceView]
     checks: list[Check]
     alerts: list[Check]
@@ -95,9 +93,14 @@ class Snapshot(Model):
     take: TakeView | None
     last_take_id: str | None
     transfers: list[TransferView]
-    cards_cleared: tuple[int, int] | None
+    # How many clips a job that clears or imports has dealt with, and how many there are.
+    tally: tuple[int, int] | None
     calibration: Progress
     imported: list[dict[str, str]]
+
+    @property
+    def hand_started(self) -> list[str]:
+        return [device.name for device in self.devices if device.delivery == "import"]
 
     @property
     def run(self) -> str:
@@ -130,6 +133,8 @@ class StudyView(Model):
     participants: list[ParticipantRow]
     clips_to_clear: int
     clips_to_collect: int
+    # For each hand-started camera, how many takes await its card.
+    cards_owed: dict[str, int]
     damage: list[str]
 
 

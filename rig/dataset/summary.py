@@ -15,7 +15,11 @@ _VERDICTS = ["pass", "unchecked", "coarse", "fail"]
 
 def take_row(take: Take) -> Row:
     manifest = take.manifest
-    verdicts = [] if take.status in ("recording", "uncollected") else [one.sync.verdict for one in manifest.streams]
+    verdicts = (
+        []
+        if take.status in ("recording", "uncollected")
+        else [stream.sync.verdict for stream in manifest.streams if stream.state != "awaited"]
+    )
     return {
         "take": str(manifest.folder),
         "participant": take.participant,

@@ -17,7 +17,7 @@ from rig.arrays import Floats, Ints, Pixels
 from rig.dataset.labels import Labels, read_labels, versions_of
 from rig.dataset.view import NO_FRAME, View, unchanged_text, views_of
 from rig.errors import InputError
-from rig.study.manifest import ENDOSCOPE, EVENTS_FILE, FLASHES_FILE, Manifest
+from rig.study.manifest import EVENTS_FILE, FLASHES_FILE, Manifest
 from rig.study.masks import Masks
 from rig.study.protocol import choose
 
@@ -59,6 +59,13 @@ class Window:
     def images(self) -> dict[str, Pixels]:
         """By view: time, height, width and RGB."""
         return {name: np.stack([one.views[name].image for one in self.instants]) for name in self.instants[0].views}
+
+
+def calibration_files(folder: Path) -> list[Path]:
+    """The cameras' file, and each endoscope's in a folder under its name."""
+    from calibration.formats import ANIPOSE_FILE
+
+    return [*folder.glob(ANIPOSE_FILE), *sorted(folder.glob(f"*/{ANIPOSE_FILE}"))]
 
 
 def listed(names: str | Iterable[str] | None) -> list[str]:
@@ -139,14 +146,13 @@ class Take:
 
     @property
     def calibration(self) -> dict[str, "Camera"]:
-        """By view, for the pictures as they are given here: cropped. The endoscope's pose means nothing."""
-        from calibration.formats import ANIPOSE_FILE, read_cameras
+        """By view, for the pictures as they are given here: cropped. An endoscope's pose means nothing."""
+        from calibration.formats import read_cameras
 
         if self.manifest.calibration_id is None:
             return {}
         folder = self.root / "calibration" / self.manifest.calibration_id
-        paths = [path for path in (folder / ANIPOSE_FILE, folder / ENDOSCOPE / ANIPOSE_FILE) if path.exists()]
-        if not paths:
+        if not (paths := calibration_files(folder)):
             raise InputError(f"{folder} is missing, and {self.name} names it. Restore it from a backup.")
         return {
             camera.name: camera.cropped(view.mask.kept(*camera.size))

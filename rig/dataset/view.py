@@ -11,7 +11,7 @@ import numpy as np
 from rig.arrays import Floats, Ints
 from rig.errors import InputError
 from rig.study.disk import check_unchanged
-from rig.study.manifest import CHECKSUMS_FILE, ENDOSCOPE, Manifest, Stream
+from rig.study.manifest import CHECKSUMS_FILE, Manifest, Stream, Sync
 from rig.study.masks import Mask, Masks
 from rig.study.store import read_checksums
 
@@ -36,11 +36,15 @@ class Segment:
 
     @property
     def pts_s(self) -> Floats:
-        return _read_times(self.table, self.stream.sha256, self.stream.frames, self.assumed_start_s)[0]
+        return self._times[0]
 
     @property
     def clock_s(self) -> Floats:
-        return _read_times(self.table, self.stream.sha256, self.stream.frames, self.assumed_start_s)[1]
+        return self._times[1]
+
+    @property
+    def _times(self) -> tuple[Floats, Floats]:
+        return _read_times(self.table, (self.stream.sha256, self.stream.sync), self.stream.frames, self.assumed_start_s)
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,10 @@ class View:
     segments: tuple[Segment, ...]
     cue_s: float
     mask: Mask
+
+    @property
+    def is_endoscope(self) -> bool:
+        return self.segments[0].stream.role == "endoscope"
 
     @property
     def stored_size(self) -> tuple[int, int]:
@@ -100,7 +108,7 @@ def views_of(
     views: dict[str, View] = {}
     left_out = dict(_unusable(take, sync_within_frames))
     for stream in take.streams:
-        name = view_name(take, stream)
+        name = stream.view
         if stream.name in left_out:
             continue
         segment = Segment(folder / str(stream.file), stream, take.cue_s or 0.0)
@@ -111,18 +119,14 @@ def views_of(
     return views, left_out
 
 
-def view_name(take: Manifest, stream: Stream) -> str:
-    if stream.role == "endoscope":
-        return ENDOSCOPE
-    return next(one.name for one in take.streams if stream.name in (one.name, f"{one.name}b"))
-
-
 def _unusable(take: Manifest, sync_within_frames: float) -> Iterator[tuple[str, str]]:
     saved = [stream for stream in take.streams if stream.state == "saved"]
     lone = next((one for one in saved if one.role == "endoscope"), saved[0] if saved else None)
     for stream in take.streams:
         bound_frames = (stream.sync.error_bound_s or 0) * fps_of(stream)
-        if stream.state != "saved":
+        if stream.state == "awaited":
+            yield stream.name, "its card has not been imported"
+        elif stream.state != "saved":
             yield stream.name, "it has no video"
         elif take.cue_s is None:
             yield stream.name, "the take never began"
@@ -130,7 +134,7 @@ def _unusable(take: Manifest, sync_within_frames: float) -> Iterator[tuple[str, 
             yield stream.name, "its sync failed"
         elif bound_frames > sync_within_frames:
             yield stream.name, f"its sync is only good to {bound_frames:.1f} frames"
-        elif stream.sync.verdict == "unchecked" and stream is not lone and not stream.continues:
+        elif stream.sync.verdict == "unchecked" and lone and stream.view != lone.view:
             yield stream.name, "the take has no sync, so only one view is kept"
 
 
@@ -140,8 +144,13 @@ def unchanged_text(path: Path) -> str:
 
 
 @lru_cache(maxsize=64)
-def _read_times(table: Path, _sha256: str | None, frames: int | None, assumed_start_s: float) -> tuple[Floats, Floats]:
-    """Timestamps, and times on the take clock. Without sync, those are only as good as the first frame's arrival."""
+def _read_times(
+    table: Path, _version: tuple[str | None, Sync], frames: int | None, assumed_start_s: float
+) -> tuple[Floats, Floats]:
+    """Timestamps, and times on the take clock. Without sync, those are only as good as the first frame's arrival.
+
+    The stream's hash and sync are part of the cache's key, since a take that is judged again gets a new table.
+    """
     try:
         lines = unchanged_text(table).splitlines()
         header, cells = (line.split(",") for line in lines[:2])

@@ -1,1 +1,1 @@
-"""Drivers for cameras, trigger box and endoscope. Constructors do no I/O, and every call has a deadline."""
+"""Sources of video, with a package for each kind, and the trigger box. Constructors do no I/O."""

@@ -1,80 +1,76 @@
 """`rig.toml`: which devices make up the rig, and where they are."""
 
-import re
+import operator
 from collections import Counter
+from functools import reduce
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
+from rig.devices.kind import SourceConfig
+from rig.devices.kinds import DEFAULT_KIND, KINDS
+from rig.devices.live.config import LiveConfig, LiveInputConfig
 from rig.errors import InputError
-from rig.study.base import Label, Model, Text, read_toml
+from rig.study.base import Model, Text, nearest, read_toml
 from rig.study.manifest import BOX, ENDOSCOPE, HOST
 
 MAX_CAMERAS = 32
-PTPIP_ADDRESS = re.compile(r"ptpip://(?P<host>[^:/\s]+)(?::(?P<port>\d{1,5}))?")
+_ANY_KIND = reduce(operator.or_, (kind.config for kind in KINDS.values()))
 
 
-class CameraConfig(Model):
-    name: Label
-    serial: Text = Field(min_length=1)
-    address: str = "usb"
-    zoom_step: int = Field(default=0, ge=0, le=255)
-    # 0 focuses once on what the camera sees, and locks there.
-    focus_mm: int = Field(default=0, ge=0, le=65_535)
-
-    @field_validator("address")
-    @classmethod
-    def _is_known(cls, address: str) -> str:
-        match = PTPIP_ADDRESS.fullmatch(address)
-        if address != "usb" and not (match and int(match["port"] or 0) < 2**16):
-            raise ValueError(f'{address!r} must be "usb" or "ptpip://HOST:PORT"')
-        return address
+def _of_its_kind(table: Any) -> Any:
+    if not isinstance(table, dict):
+        return table
+    if (kind := str(table.get("kind", DEFAULT_KIND)).lower()) not in KINDS:
+        raise ValueError(f"the kind {kind!r} is unknown. {nearest(kind, list(KINDS))}")
+    return KINDS[kind].config.model_validate(table | {"kind": kind})
 
 
 class BoxConfig(Model):
     port: Text = Field(min_length=1)
 
 
-class EndoscopeConfig(Model):
-    """Size, rate and format are asked of a device, and checked against whatever source."""
-
-    source: Text = Field(min_length=1)
-    driver: Literal["v4l2", "dshow", "avfoundation", "stream"]
-    width: int | None = Field(default=None, gt=0)
-    height: int | None = Field(default=None, gt=0)
-    fps: float | None = Field(default=None, gt=0, le=240)
-    input_format: Text | None = None
-
-    @model_validator(mode="after")
-    def _can_be_asked_for(self) -> Self:
-        if self.driver in ("dshow", "avfoundation") and self.input_format == "mjpeg":
-            raise ValueError(f"{self.driver} cannot be asked for mjpeg. Remove input_format; what it gives is recorded")
-        if self.driver == "avfoundation" and not self.fps:
-            raise ValueError("avfoundation needs fps. Add the source's rate")
-        return self
-
-
 class RigConfig(Model):
     schema_version: Literal[1] = 1
     simulated: bool = False
     trigger: Literal["scheduled", "wired"] = "scheduled"
-    cameras: list[CameraConfig] = Field(default=[], max_length=MAX_CAMERAS)
+    cameras: list[
+        Annotated[SerializeAsAny[SourceConfig], BeforeValidator(_of_its_kind, json_schema_input_type=_ANY_KIND)]
+    ] = Field(default=[], max_length=MAX_CAMERAS)
     box: BoxConfig | None = None
-    endoscope: EndoscopeConfig | None = None
+    endoscope: LiveInputConfig | None = None
+
+    @property
+    def sources(self) -> list[SourceConfig]:
+        """`[endoscope]` is short for a live source named endo."""
+        if self.endoscope is None:
+            return self.cameras
+        return [*self.cameras, LiveConfig(name=ENDOSCOPE, role="endoscope", **dict(self.endoscope))]
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        names = [camera.name.lower() for camera in self.cameras] + [ENDOSCOPE, BOX, HOST]
-        for kind, values in (("name", names), ("serial", [camera.serial.upper() for camera in self.cameras])):
-            for value, count in Counter(values).items():
-                if count > 1:
-                    raise ValueError(f"cameras: the {kind} {value!r} is already in use. Give each camera its own")
-        if not self.cameras and not self.endoscope:
+        for name, count in Counter([*(source.name.lower() for source in self.sources), BOX, HOST]).items():
+            if count > 1:
+                raise ValueError(f"cameras: the name {name!r} is already in use. Give each camera its own")
+        users: dict[str, str] = {}
+        for source in self.sources:
+            if source.device and users.setdefault(source.device, source.name) != source.name:
+                raise ValueError(f"{users[source.device]} and {source.name} are the same device. Give each its own")
+        if not self.sources:
             raise ValueError("there is no camera and no endoscope. Add [[cameras]] or [endoscope]")
         if self.trigger == "wired" and not self.box:
             raise ValueError("the wired trigger needs a [box]")
         return self
+
+    def with_sources(self, sources: list[SourceConfig], **changes: object) -> "RigConfig":
+        """Writes the live endoscope named endo as `[endoscope]`."""
+        for source in sources:
+            if isinstance(source, LiveConfig) and (source.name, source.role) == (ENDOSCOPE, "endoscope"):
+                others = [other for other in sources if other is not source]
+                keys = source.model_dump(include=set(LiveInputConfig.model_fields))
+                return self.changed(cameras=others, endoscope=keys, **changes)
+        return self.changed(cameras=sources, endoscope=None, **changes)
 
 
 def find_rig_file(given: Path | None, study: Path | None = None) -> Path:
@@ -95,10 +91,12 @@ def read_rig(path: Path) -> RigConfig:
 def rig_to_toml(config: RigConfig) -> str:
     import tomlkit
 
-    document = tomlkit.loads(tomlkit.dumps(config.model_dump(exclude_none=True)))
+    document = tomlkit.loads(tomlkit.dumps(config.model_dump(exclude_none=True, exclude=_empty_lists(config))))
     document["trigger"] = tomlkit.item(config.trigger).comment('or "wired": the box drops the USB 5 V line')
     document["simulated"] = tomlkit.item(config.simulated).comment("simulated and real takes never share a study")
-    return (
-        "# The devices of one rig. A camera is known by its PTP serial, wherever it is plugged in.\n"
-        + document.as_string()
-    )
+    return "# The devices of one rig. Keep this file private if a URL in it has a password.\n" + document.as_string()
+
+
+def _empty_lists(config: RigConfig) -> set[str]:
+    """After `cameras = []`, TOML would refuse a `[[cameras]]` that someone adds by hand."""
+    return set() if config.cameras else {"cameras"}

@@ -15,9 +15,8 @@ from rig.locks import holding
 @contextmanager
 def owning_devices(rig_file: Path, config: RigConfig) -> Iterator[None]:
     """A lock for each device, since two rig files can name the same ones."""
-    devices = [f"{camera.serial.upper()} {camera.address}" for camera in config.cameras]
+    devices = [source.device for source in config.sources if source.device]
     devices += [config.box.port] if config.box else []
-    devices += [config.endoscope.source] if config.endoscope and config.endoscope.driver != "stream" else []
     # A simulated rig keeps its locks to itself, and leaves none behind.
     folder = rig_file.parent / "locks" if config.simulated else platformdirs.user_state_path("multicam-rig")
     busy = RefusedError(f"Another daemon is using the rig in {rig_file}. Stop it first.")

@@ -1,5 +1,6 @@
 """Every view of a take on one constant-rate timeline, from the cue to the stop."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -15,7 +16,6 @@ from rig.export.jobs import Job, Paths, document, recipe_of
 from rig.export.mosaic import Mosaic
 from rig.export.render import Quality, even_size, recipe_of_view, shots
 from rig.export.run import Order, carry_out
-from rig.study.manifest import ENDOSCOPE
 
 MOSAIC_WIDTH_PX = 1440
 _COLUMNS = "frame,time_s,source_stream,source_frame,residual_s,gesture,errors"
@@ -59,9 +59,11 @@ def calibration_documents(take: Take, sizes: dict[str, Size], folder: str) -> It
         for name, camera in take.calibration.items()
         if name in sizes
     ]
-    for name, is_endoscope in ((ANIPOSE_FILE, False), (f"{ENDOSCOPE}-{ANIPOSE_FILE}", True)):
-        if group := [camera for camera in cameras if (camera.name == ENDOSCOPE) == is_endoscope]:
-            yield document(f"{folder}/{name}", exports(group, {"id": take.manifest.calibration_id})[ANIPOSE_FILE])
+    files = defaultdict(list)
+    for camera in cameras:  # An endoscope is in a world of its own.
+        files[f"{camera.name}-{ANIPOSE_FILE}" if take.views[camera.name].is_endoscope else ANIPOSE_FILE].append(camera)
+    for name, group in files.items():
+        yield document(f"{folder}/{name}", exports(group, {"id": take.manifest.calibration_id})[ANIPOSE_FILE])
 
 
 def video_job(take: Take, views: list[View], fps: float, quality: Quality, names: list[str], mosaic: str | None) -> Job:

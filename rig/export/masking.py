@@ -4,7 +4,6 @@ import cv2
 from pydantic import ValidationError
 
 from rig.dataset import Study
-from rig.dataset.view import view_name
 from rig.errors import InputError
 from rig.study.base import describe
 from rig.study.manifest import ENDOSCOPE
@@ -17,10 +16,11 @@ def change_mask(
 ) -> tuple[str, Mask]:
     """Covers are added to those that the view has, so that no slip uncovers anything."""
     takes = sorted(study.takes(status=None), key=lambda take: take.manifest.date)
-    streams = [(view_name(take.manifest, one), one) for take in takes for one in take.manifest.streams]
+    streams = [(one.view, one) for take in takes for one in take.manifest.streams]
     sizes = {name: (one.width, one.height) for name, one in streams if one.width}
-    view = next((name for name, one in streams if one.name.lower() == view.lower()), view)
-    known = list(dict.fromkeys([*sizes, *study.masks.views, ENDOSCOPE]))
+    if view.lower() not in {name.lower() for name, _ in streams}:  # It may be the name of a further stream.
+        view = next((name for name, one in streams if one.name.lower() == view.lower()), view)
+    known = list(dict.fromkeys([*(name for name, _ in streams), *study.masks.views, ENDOSCOPE]))
     name = view if size and not takes and view.lower() not in map(str.lower, known) else choose("view", view, known)
     old = Mask() if clear else study.masks.of(name)
     if not crop and not covers:

@@ -91,6 +91,7 @@ def problems_of(take: Take) -> list[str]:
     found = [*manifest.complaints, *manifest.warnings]
     found += [f"{name} was overridden." for name in manifest.overrides]
     found += [f"{one.name}: {one.drops} frames dropped." for one in manifest.streams if one.drops]
+    found += [f"{view}: its card has not been imported." for view in manifest.awaited_views]
     found += ["It awaits a decision."] * (manifest.status in UNDECIDED)
     return [str(scrubbed(line)) for line in found]
 

@@ -12,9 +12,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from calibration.formats import ANIPOSE_FILE
 from rig.dataset import Study, Take
 from rig.dataset.labels import labels_file, versions_of
+from rig.dataset.take import calibration_files
 from rig.errors import MediaError
 from rig.export.folder import Outcome
 from rig.export.jobs import Job, Paths, document, recipe_of
@@ -29,7 +29,6 @@ from rig.study.disk import check_unchanged, checksum_lines, sha256_of
 from rig.study.home import PROTOCOL_FILE
 from rig.study.manifest import (
     CHECKSUMS_FILE,
-    ENDOSCOPE,
     EVENT_COLUMNS,
     EVENTS_FILE,
     FLASHES_FILE,
@@ -85,8 +84,8 @@ def _beside_takes(study: Study, takes: list[Take]) -> Iterator[Job]:
         for one in versions_of(study.root, take.manifest.take_id)
     ]
     for calibration in sorted({take.manifest.calibration_id for take in takes if take.manifest.calibration_id}):
-        own = (f"calibration/{calibration}/{name}" for name in (ANIPOSE_FILE, f"{ENDOSCOPE}/{ANIPOSE_FILE}"))
-        names += [name for name in own if (study.root / name).exists()]
+        files = calibration_files(study.root / "calibration" / calibration)
+        names += [path.relative_to(study.root).as_posix() for path in files]
     yield from (document(name, (study.root / name).read_bytes()) for name in names)
     yield document(PROTOCOL_FILE, shareable_protocol(study.protocol))
     yield document(MASKS_FILE, study.masks.to_json())
@@ -98,13 +97,15 @@ def _beside_takes(study: Study, takes: list[Take]) -> Iterator[Job]:
 def _take_job(study: Study, take: Take, streams: list[Stream], extras: Extras, quality: Quality) -> Job:
     scopes = study.people[take.participant].scopes
     extras = replace(extras, audio=extras.audio and AUDIO_SCOPE in scopes)
+    # A hand-over is never judged again.
+    streams = [stream.changed(measurement_file=None, source_fingerprints=[]) for stream in streams]
     manifest = without_consent_record(take.manifest.changed(streams=streams, keep_audio=extras.audio), scopes)
     names = {_video_name(stream, study.masks) for stream in streams} | {str(one.frames_file) for one in streams}
     names |= {MANIFEST_FILE, FLASHES_FILE, EVENTS_FILE, CHECKSUMS_FILE}
     masked = sum(
         (one.frames or 0) * (one.width or 0) * (one.height or 0)
         for one in streams
-        if not study.masks.of(one.name).is_empty
+        if not study.masks.of(one.view).is_empty
     )
     return Job(
         names=tuple(f"{manifest.folder}/{name}" for name in sorted(names)),
@@ -115,7 +116,7 @@ def _take_job(study: Study, take: Take, streams: list[Stream], extras: Extras, q
 
 
 def _video_name(stream: Stream, masks: Masks) -> str:
-    return str(stream.file) if masks.of(stream.name).is_empty else str(Path(str(stream.file)).with_suffix(".mkv"))
+    return str(stream.file) if masks.of(stream.view).is_empty else str(Path(str(stream.file)).with_suffix(".mkv"))
 
 
 def _write_take(
@@ -131,7 +132,7 @@ def _write_take(
     for stream in take.streams:
         name, video = _video_name(stream, masks), check_unchanged(source / str(stream.file), stream.sha256)
         is_cameras_own = stream.card is not None and stream.card.received_sha256 == stream.sha256
-        if not (mask := masks.of(stream.name)).is_empty or _has_trimmed_frames(stream, video):
+        if not (mask := masks.of(stream.view)).is_empty or _has_trimmed_frames(stream, video):
             stream = stream.changed(audio=stream.audio and extras.audio)
             _encode_again(stream, Clip.open(video), mask, quality, targets[name], Path(name).suffix, threads)
             width, height = even_size((stream.width or 0, stream.height or 0))

@@ -94,6 +94,17 @@ class Clip:
     def pts_s(self) -> Floats:
         return self.pts * float(self.time_base)
 
+    @property
+    def period_s(self) -> float:
+        """The mean step from frame to frame, leaving gaps out."""
+        steps_s = np.diff(self.pts_s)
+        ordinary_s = steps_s[steps_s < 1.5 * np.median(steps_s)] if len(steps_s) else steps_s
+        return float(ordinary_s.mean()) if len(ordinary_s) else 1 / float(self.rate or 25)
+
+    @property
+    def duration_s(self) -> float:
+        return float((self.pts[-1] - self.pts[0]) * self.time_base) + self.period_s
+
     def keyframe_near(self, share: float) -> int:
         """A frame that is quick to reach, about this share of the way through."""
         keyframes = np.searchsorted(self.pts, self.keyframe_pts[self.keyframe_pts >= self.pts[0]])

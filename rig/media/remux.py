@@ -1,16 +1,18 @@
 """Copying video into a new container without decoding it."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import av
 from av.stream import Stream
 from av.video.stream import VideoStream
 
+from rig.arrays import Floats
 from rig.errors import MediaError, writing_to
 from rig.media.clip import Clip, open_video
+from rig.media.user_data import UserDataFilter
 
 CONTAINERS = {".mov": "mov", ".mp4": "mp4", ".mkv": "matroska", ".avi": "avi"}
 VIDEO_SUFFIXES = tuple(CONTAINERS)
@@ -20,7 +22,20 @@ def copy_video_only(source: Path, target: Path, suffix: str, keep_audio: bool = 
     """Leaves out dates and tags. `suffix` names the container, since `target` may be a temporary name."""
     with open_video(source) as (container, stream):
         kept = [stream, *(container.streams.audio if keep_audio else ())]
-        _write(source, target, suffix, kept, container.demux(*kept))
+        write_packets(source, target, suffix, kept, container.demux(*kept))
+
+
+def copy_retimed(source: Path, target: Path, pts_s: Floats) -> None:
+    """Gives each frame a new timestamp. For video whose frames are stored in the order in which they are shown."""
+    with open_video(source) as (container, stream):
+
+        def packets() -> Iterator["av.Packet[VideoStream]"]:
+            whole = (packet for packet in container.demux(stream) if packet.size and not packet.is_corrupt)
+            for packet, time_s in zip(whole, pts_s.tolist(), strict=False):
+                packet.pts = packet.dts = round(time_s / packet.time_base)
+                yield packet
+
+        write_packets(source, target, target.suffix, [stream], packets())
 
 
 def add_sound(pictures: IO[bytes], source: Path, target: Path, suffix: str) -> None:
@@ -32,13 +47,13 @@ def add_sound(pictures: IO[bytes], source: Path, target: Path, suffix: str) -> N
         packets = heapq.merge(
             silent.demux(streams[0]), sound, key=lambda packet: (packet.dts or 0) * (packet.time_base or 0)
         )
-        _write(source, target, suffix, streams, packets)
+        write_packets(source, target, suffix, streams, packets)
 
 
-def _write(
-    source: Path, target: Path, suffix: str, streams: list[Stream], packets: Iterable["av.Packet[Stream]"]
+def write_packets(
+    source: Path, target: Path, suffix: str, streams: Sequence[Stream], packets: Iterable["av.Packet[Any]"]
 ) -> None:
-    """The first of `streams` is the video."""
+    """The first of `streams` is the video. The text in its stream is left out."""
     time_base, aspect = streams[0].time_base, cast(VideoStream, streams[0]).sample_aspect_ratio
     options = {"video_track_timescale": str(round(1 / time_base))} if time_base and suffix in (".mov", ".mp4") else {}
     try:
@@ -51,12 +66,26 @@ def _write(
             video.time_base = time_base
             if aspect not in (None, 1):  # It may be stated by the container alone.
                 video.codec_context.sample_aspect_ratio = aspect
+            user_data = UserDataFilter(streams[0].codec_context.name, streams[0].codec_context.extradata)
+            if video.codec_context.extradata != user_data.extradata:
+                video.codec_context.extradata = user_data.extradata
             for packet in packets:
                 if packet.size and not packet.is_corrupt:
-                    packet.stream = copies[packet.stream]
-                    output.mux(packet)
+                    copy = copies[packet.stream]
+                    kept = _with_data(packet, user_data.packet(bytes(packet))) if copy is video else packet
+                    kept.stream = copy
+                    output.mux(kept)
     except ValueError as error:
         raise MediaError(f"{source.name} cannot be copied as it is ({error}). Convert it to H.264 in MP4.") from error
+
+
+def _with_data(packet: "av.Packet[Any]", data: bytes) -> "av.Packet[Any]":
+    if len(data) == packet.size:
+        return packet
+    changed: av.Packet[Any] = av.Packet(data)
+    changed.pts, changed.dts, changed.duration = packet.pts, packet.dts, packet.duration
+    changed.time_base, changed.is_keyframe = packet.time_base, packet.is_keyframe
+    return changed
 
 
 def decodes_in_full(path: Path) -> bool:

@@ -8,15 +8,14 @@ import numpy as np
 
 from calibration.motion import Motion, motion_between
 from rig.arrays import Pixels
-from rig.capture.checks import Level, finding
-from rig.capture.learnt import CameraFacts, Learnt
+from rig.capture.selftest_results import CameraFacts, SelfTestResults
+from rig.checks import Level, finding
 from rig.media.clip import Clip
 from rig.selftest.observations import Observations, TrialTake
 from rig.study.base import now_utc
 from rig.study.manifest import FLASHES_FILE, Stream
 from rig.sync.engine import sync_clips
 from rig.sync.verdict import ClipSync
-from rig.tables import read_table
 
 Finding = tuple[str, Level, str]
 
@@ -24,33 +23,36 @@ Finding = tuple[str, Level, str]
 _FOCAL_SHARE = 0.8
 _STEADY_BRIGHTNESS, _STEADY_SHARPNESS = 0.05, 0.2
 _FAINT_LED_LEVELS, _SATURATED_LEVEL = 25, 235
+_SLOW_S = 2.0
 _SLOW_BYTES_PER_S = 3e6
 _LOOSE_LENS_DEGREES = 0.2
 
 
-def findings(seen: Observations) -> Learnt:
+def findings(seen: Observations) -> SelfTestResults:
     checks = [check for check in seen.checks if check.level != "ok"]
     streams = [stream for stream in seen.takes[0].manifest.streams if stream.file] if seen.takes else []
     results, facts = _synced(seen.takes[0], streams) if streams else {}, {}
     for stream in streams:
         result = results.get(stream.name)
         found = [*_clip(seen, stream, result), *(_led(result) if result and result.glimpses else ())]
-        if stream.role == "camera":
+        rate = result.rate if result and result.verdict == "pass" else None
+        facts[str(stream.serial)] = CameraFacts(
+            drift_ppm=rate.drift_ppm if rate else None, drift_error_ppm=rate.error_ppm if rate else None
+        )
+        if stream.delivery == "download":
             returned, doubt = _lens_return(seen, stream), _doubt_about_live_view(seen, stream)
             found += _camera(seen, stream, returned, doubt)
-            rate = result.rate if result and result.verdict == "pass" else None
-            facts[str(stream.serial)] = CameraFacts(
-                drift_ppm=rate.drift_ppm if rate else None,
-                drift_error_ppm=rate.error_ppm if rate else None,
+            facts[str(stream.serial)] = facts[str(stream.serial)].changed(
                 live_view_is_harmless=doubt is None,
                 return_degrees=returned.turn_degrees if returned else None,
                 return_zoom_percent=100 * returned.zoom if returned else None,
             )
         else:
-            found += _latency(seen.takes[0], stream)
+            found += _latency(stream)
+            found += [_locks(Clip.open(seen.takes[0].video(stream)))] if stream.role == "camera" else []
         checks += [finding(stream.name, *one) for one in found]
     checks += [finding("rig", *one) for one in _whole(seen)]
-    return Learnt(created_utc=now_utc(), cameras=facts, findings=checks)
+    return SelfTestResults(created_utc=now_utc(), cameras=facts, findings=checks)
 
 
 def _synced(take: TrialTake, streams: list[Stream]) -> dict[str, ClipSync]:
@@ -76,7 +78,7 @@ def _clip(seen: Observations, stream: Stream, result: ClipSync | None) -> Iterat
         remedy = "Record at the source's own rate, on a USB controller of its own."
         yield "frames", "warning", f"{stream.drops or 0} dropped and {stream.repeats or 0} repeated. {remedy}"
     streams = [
-        one for take, one in _across_takes(seen, stream.name) if take.live_pictures is None or one.role != "camera"
+        one for take, one in _across_takes(seen, stream.name) if take.live_pictures is None or one.delivery == "live"
     ]
     if complaint := next((one.complaint for one in streams if one.complaint), None):
         yield "sync", "failure", complaint
@@ -135,7 +137,7 @@ def _start_delay_s(take: TrialTake, name: str) -> float | None:
     return stream.sync.offset_s + float(Clip.open(take.video(stream)).pts_s[0]) - take.pressed_s
 
 
-def _statuses(statuses: list[int | None]) -> Finding:
+def _statuses(statuses: list[str | None]) -> Finding:
     sequence = " → ".join("no answer" if status is None else str(status) for status, _ in groupby(statuses))
     if None in statuses:
         return "status", "warning", f"{sequence}. It falls silent while filming; the wired trigger can still stop it."
@@ -153,7 +155,7 @@ def _locks(clip: Clip) -> Finding:
     light, focus = (np.ptp(values) / max(values) if max(values) else 0 for values in (brightness, sharpness))
     text = f"brightness varies by {light:.1%} and sharpness by {focus:.0%}"
     if light > _STEADY_BRIGHTNESS or focus > _STEADY_SHARPNESS:
-        return "locks", "warning", f"{text}. Keep the light steady, and turn Continuous AF off in Canon's menu."
+        return "locks", "warning", f"{text}. Keep the light steady, and turn the camera's continuous autofocus off."
     return "locks", "ok", text
 
 
@@ -177,12 +179,14 @@ def _lens_return(seen: Observations, stream: Stream) -> Motion | None:
     return motion_between(_grey(clips[0], 1), _grey(clips[1], 1), _FOCAL_SHARE)
 
 
-def _latency(take: TrialTake, stream: Stream) -> Iterator[Finding]:
-    rows = read_table(take.folder / str(stream.frames_file), ["time_s", "arrival_s"])
-    timed = [row for row in rows if row.cells["time_s"] and row.cells["arrival_s"]]
-    if timed:
-        latency_s = np.median([row.number("arrival_s") - row.number("time_s") for row in timed])
-        yield "latency", "ok", f"a picture arrives {latency_s * 1e3:.0f} ms after its exposure"
+def _latency(stream: Stream) -> Iterator[Finding]:
+    if stream.latency_s is not None:
+        text, is_slow = (
+            f"a picture arrives {stream.latency_s * 1e3:.0f} ms after its exposure",
+            stream.latency_s > _SLOW_S,
+        )
+        remedy = ". Each take waits that long for it, and a study's first take may end too soon. Lower its buffering."
+        yield "latency", "warning" if is_slow else "ok", text + remedy * is_slow
 
 
 def _whole(seen: Observations) -> Iterator[Finding]:
@@ -192,5 +196,5 @@ def _whole(seen: Observations) -> Iterator[Finding]:
         yield "start", "ok", f"the cameras start within {max(spreads_s) * 1e3:.0f} ms of each other"
     for take in seen.takes[:1]:
         for stream in take.manifest.streams:
-            if not stream.file:
+            if stream.state in ("pending", "missing"):
                 yield stream.name, "failure", str(stream.complaint)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rig.capture.checks import Check
+from rig.checks import Check
 from rig.study.manifest import Manifest, Stream
 
 
@@ -12,8 +12,8 @@ class TrialTake:
     manifest: Manifest
     folder: Path
     pressed_s: float | None
-    # By camera: its movie status at every look, None for no answer; and how many live pictures it gave.
-    statuses: dict[str, list[int | None]]
+    # By camera: its own word for its state at every look, None for no answer; and how many live pictures it gave.
+    statuses: dict[str, list[str | None]]
     live_pictures: dict[str, int] | None
 
     def stream(self, name: str) -> Stream | None:

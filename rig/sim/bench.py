@@ -8,7 +8,7 @@ import numpy as np
 from calibration.boards import DEFAULT_SPEC, Board
 from rig.arrays import Floats, Pixels
 from rig.sim.board import BoardPainter, Pose
-from rig.sim.optics import View
+from rig.sim.optics import Optics
 
 LED_MM = np.array([[62.0, 72.0, 2.0]])
 _LED_RADIUS_MM = 3.5
@@ -60,7 +60,7 @@ def _textures() -> tuple[Pixels, Pixels]:
     return bench, tissue
 
 
-def _still_life(view: View) -> Pixels:
+def _still_life(view: Optics) -> Pixels:
     rays, (bench, tissue) = view.rays(), _textures()
 
     def hit(height_mm: float) -> Floats:
@@ -111,7 +111,7 @@ def _limbs(time_s: float) -> list[tuple[Floats, Floats, float, tuple[int, int, i
 
 
 class Renderer:
-    def __init__(self, view: View, seed: int) -> None:
+    def __init__(self, view: Optics, seed: int) -> None:
         self.view = view
         self._background = _still_life(view)
         self._random = np.random.default_rng(seed)

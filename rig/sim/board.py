@@ -7,7 +7,7 @@ import numpy as np
 
 from calibration.boards import Board
 from rig.arrays import Floats, Pixels
-from rig.sim.optics import View
+from rig.sim.optics import Optics
 
 # Its axes, as columns, and its middle in millimetres.
 Pose = tuple[Floats, Floats]
@@ -36,7 +36,7 @@ def _texture(board: Board) -> Pixels:
 
 
 class BoardPainter:
-    def __init__(self, view: View, board: Board) -> None:
+    def __init__(self, view: Optics, board: Board) -> None:
         rays = view.rays() @ view.rotation.T.astype(np.float32)
         self._view, self._flat, self._texture = view, rays[..., :2] / rays[..., 2:], _texture(board)
 

@@ -1,10 +1,9 @@
-"""A simulated trigger box on a pseudo-terminal. The contract tests hold it and the firmware to one behaviour."""
+"""A simulated trigger box on a loopback port. The contract tests hold it and the firmware to one behaviour."""
 
-import os
 import select
+import socket
+import threading
 import time
-import tty
-from contextlib import suppress
 from itertools import accumulate
 
 import numpy as np
@@ -22,39 +21,37 @@ _OUTPUTS = {"LED": "led", "BEEP": "buzzer", "DROP": "cut"}
 
 class SimulatedBox:
     def __init__(self, world: World, random: np.random.Generator) -> None:
-        self.port = world.folder / "box"
         # When each output last changed, or is going to.
         self.edges_s: dict[str, list[float]] = {"led": [], "buzzer": [], "cut": []}
         self._world, self._random = world, random
         self._rate = 1 + random.uniform(-0.004, 0.004)  # A ceramic resonator.
-        self._terminal, device = os.openpty()
-        tty.setraw(device)
-        os.set_blocking(self._terminal, False)
-        self.port.unlink(missing_ok=True)
-        self.port.symlink_to(os.ttyname(device))
-        os.close(device)
+        self._link: socket.socket | None = None
+        self._in_use = threading.Lock()
         self._restart()
 
     def box_us(self, time_s: float) -> int:
         return round((time_s - self._booted_s) * self._rate * 1e6)
 
-    def run(self) -> None:
-        was = dict.fromkeys(("open", "reset", "pedal", "unplugged"), False)
-        while not self._world.closing.is_set():
-            data, is_open = b"", True
+    def serve(self, link: socket.socket) -> None:
+        """Like an Arduino, it restarts when its port is opened, and has room for one program at a time."""
+        if self._in_use.acquire(timeout=1):
             try:
-                if select.select([self._terminal], [], [], 0.005)[0]:
-                    data = os.read(self._terminal, 256)
-            except OSError:  # Nobody has the port open.
-                is_open = False
-                time.sleep(0.01)
+                self._link = link
+                self._restart()
+                self._run(link)
+            finally:
+                self._in_use.release()
+
+    def _run(self, link: socket.socket) -> None:
+        was = dict.fromkeys(("reset", "pedal", "unplugged"), False)
+        while not self._world.closing.is_set():
+            data = b""
+            if select.select([link], [], [], 0.005)[0] and not (data := link.recv(256)):
+                return
             heard_s = time.monotonic()
-            now = {"open": is_open} | {
-                name: self._world.has_fault("box", name) for name in ("reset", "pedal", "unplugged")
-            }
-            began = {name for name in now if now[name] and not was[name]}
-            was = now
-            if began & {"open", "reset"} or now["unplugged"]:
+            now = {name: self._world.has_fault("box", name) for name in was}
+            began, was = {name for name in now if now[name] and not was[name]}, now
+            if "reset" in began or now["unplugged"]:
                 self._restart()
             elif heard_s >= self._booted_s:
                 if "pedal" in began:
@@ -63,8 +60,6 @@ class SimulatedBox:
                     self._send(EVENT, *self._reports.pop(0)[1])
                 for words in self._reader.feed(data):
                     self._answer(words, heard_s)
-        os.close(self._terminal)
-        self.port.unlink(missing_ok=True)
 
     def _restart(self) -> None:
         self._booted_s = time.monotonic() + _BOOTLOADER_S
@@ -79,8 +74,8 @@ class SimulatedBox:
         line = encode_line(*words)
         if self._world.has_fault("box", "garbled") and self._random.random() < 0.08:
             line = line.replace(b" ", b"#", 1)
-        with suppress(OSError):
-            os.write(self._terminal, line)
+        if self._link:
+            self._link.sendall(line)
 
     def _answer(self, words: list[str], heard_s: float) -> None:
         request_id, verb, *arguments = words

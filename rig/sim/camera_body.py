@@ -3,7 +3,7 @@
 import struct
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -13,11 +13,14 @@ import numpy as np
 from rig.arrays import Pixels
 from rig.media.writer import Encoding, VideoWriter
 from rig.sim.bench import Renderer
-from rig.sim.optics import View
+from rig.sim.optics import BUMP_DEGREES, Optics
 from rig.sim.world import World
 
-NEVER_FILMED, STOPPED, ODD, RECORDING, STOPPING = 0, 1, 3, 4, 5
+NEVER_FILMED, STOPPED, ODD, RECORDING, STOPPING, STANDBY = 0, 1, 3, 4, 5, 6
 ZOOM_STEPS = 64
+# As on the ELPH 130, a sibling.
+FREE_HEAP_BYTES = 1_700_000
+_DISPLAY_SLEEPS_AFTER_S = 0.5
 CARD_KIB = 16 * 2**20
 _FOLDER = "DCIM/100___01"
 _SERIAL_DIGITS = "0123456789ABCDEF"
@@ -29,7 +32,7 @@ class Traits:
 
     name: str
     serial: str
-    view: View
+    view: Optics
     rate: Fraction
     drift_ppm: float
     exposure_s: float
@@ -39,7 +42,7 @@ class Traits:
     index_first: bool
 
     @classmethod
-    def drawn(cls, name: str, view: View, random: np.random.Generator) -> "Traits":
+    def drawn(cls, name: str, view: Optics, random: np.random.Generator) -> "Traits":
         return cls(
             name=name,
             serial="".join(random.choice(list(_SERIAL_DIGITS), 32)),
@@ -53,10 +56,16 @@ class Traits:
             index_first=bool(random.integers(2)),
         )
 
+    def of_a_spare(self) -> "Traits":
+        """Another camera of the same model, put on the same mount."""
+        view = self.view.disturbed(np.array([1.5, 2.0, -1.0]), zoom=1.04)
+        return replace(self, serial=self.serial[::-1], view=view, drift_ppm=-self.drift_ppm)
+
 
 class CameraBody:
     def __init__(self, traits: Traits, world: World) -> None:
-        self.traits, self.world = traits, world
+        self.traits = self._own_traits = traits
+        self.world = world
         self.card = world.folder / "cards" / traits.name
         self.blinks = 0
         self._random = np.random.default_rng(int(traits.serial[:8], 16))
@@ -73,6 +82,10 @@ class CameraBody:
         self._deleted_in_record_mode = self._screen_restored = False
         self.has_crashed = self.usb_forced = self.is_in_alt = False
         self.zoom_step = self.focus_mm = 0
+        self.free_heap_bytes = FREE_HEAP_BYTES
+        self.is_flash_off = self.stays_awake_outside_alt = self._is_display_asleep = False
+        self._was_metered_for_flash = False
+        self._in_alt_until_s = time.monotonic()
         self.locks: set[str] = set()
         self.keys_down: dict[str, float] = {}
 
@@ -80,19 +93,41 @@ class CameraBody:
         """A lens that was retracted never returns to quite the same place."""
         self._lens_return_degrees = self._random.normal(0, 0.015, 3)
         self._renderers = {}
+        self.traits = self._own_traits.of_a_spare() if self.has_fault("swapped") else self._own_traits
         self.power_on()
+
+    def skip(self, seconds: float) -> None:
+        """Moves its clock on, so that a day can be simulated in minutes."""
+        self._booted_s -= seconds
+
+    def leak(self, size_bytes: int) -> None:
+        self.free_heap_bytes -= size_bytes
+        self.has_crashed |= self.free_heap_bytes <= 0
+
+    def let_time_pass(self) -> None:
+        """Only ALT mode keeps the display awake, unless CHDK has been told otherwise."""
+        if self.is_in_alt or self.stays_awake_outside_alt:
+            self._in_alt_until_s = time.monotonic()
+        self._is_display_asleep |= (
+            self.in_record_mode and time.monotonic() - self._in_alt_until_s > _DISPLAY_SLEEPS_AFTER_S
+        )
+
+    def set_lock(self, name: str, is_on: bool) -> None:
+        (self.locks.add if is_on and self.in_record_mode else self.locks.discard)(name)
+        self._was_metered_for_flash = "exposure" in self.locks and not self.is_flash_off
 
     @property
     def _renderer(self) -> Renderer:
         state = is_bumped, is_zoomed = self.has_fault("bumped"), self.has_fault("zoomed")
         if not (renderer := self._renderers.get(state)):
-            turn_degrees = self._lens_return_degrees + is_bumped * np.array([0.3, -0.4, 0])
+            turn_degrees = self._lens_return_degrees + is_bumped * BUMP_DEGREES
             view = self.traits.view.disturbed(turn_degrees, 1.03 if is_zoomed else 1)
             renderer = self._renderers[state] = Renderer(view, int(self.traits.serial[:8], 16))
         return renderer
 
     def _picture(self, time_s: float, lit_share: float) -> Pixels:
-        return self._renderer.rgb(time_s, lit_share, self.has_fault("covered"), self.world.board_at(time_s))
+        rgb = self._renderer.rgb(time_s, lit_share, self.has_fault("covered"), self.world.board_at(time_s))
+        return rgb // 3 if self._was_metered_for_flash else rgb
 
     def has_fault(self, fault: str) -> bool:
         return self.world.has_fault(self.traits.name, fault)
@@ -107,7 +142,13 @@ class CameraBody:
 
     @property
     def movie_status(self) -> int:
+        if self._movie_status <= STOPPED and self.has_fault("standby-status"):
+            return STANDBY
         return ODD if self._movie_status == RECORDING and self.has_fault("odd-status") else self._movie_status
+
+    @property
+    def is_card_locked(self) -> bool:
+        return self._movie_status > STOPPED
 
     @property
     def is_filming(self) -> bool:
@@ -132,7 +173,8 @@ class CameraBody:
     def press(self, key: str) -> None:
         if not self.is_in_alt:
             return
-        is_new = key not in self.keys_down
+        is_new = key not in self.keys_down and not self._is_display_asleep  # The first key only wakes it.
+        self._is_display_asleep = False
         self.keys_down.setdefault(key, time.monotonic())
         if key != "video" or not is_new or not self.in_record_mode:
             return
@@ -223,5 +265,7 @@ class CameraBody:
                 end_s += period_s
             self._movie_status = STOPPING
         self.world.record_truth(f"{traits.name}_{path.stem}", {"time_s": truth_s, "drift_ppm": traits.drift_ppm})
+        if self.has_fault("locks-lost"):
+            self.locks.clear()
         time.sleep(0.1)
         self._movie_status = STOPPED

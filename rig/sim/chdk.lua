@@ -57,7 +57,10 @@ function env.read_usb_msg(timeout_ms)
     repeat
         yield()
         local message = host.take_message()
-        if message then return message end
+        if message then
+            host.leak(message) -- Only the call without a timeout frees it.
+            return message
+        end
     until timeout_ms > 0 and host.get_tick_count() >= until_ms
 end
 
@@ -76,12 +79,12 @@ local function post(kind, value)
 end
 
 function env.write_usb_msg(value, timeout_ms)
-    if not timeout_ms or timeout_ms == 0 then return post(3, value) end
-    local until_ms = host.get_tick_count() + timeout_ms
+    local until_ms = host.get_tick_count() + (timeout_ms or 0)
     repeat
-        yield()
+        if (timeout_ms or 0) > 0 then yield() end
         if post(3, value) then return true end
     until host.get_tick_count() >= until_ms
+    host.leak(value) -- A message that was never queued is never freed.
     return false
 end
 

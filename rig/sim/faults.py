@@ -1,6 +1,8 @@
 """Faults that can be switched on in a running simulator, through a file in its folder."""
 
 import json
+import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +11,9 @@ from rig.study.protocol import choose
 
 FAULTS_FILE = "faults.json"
 BENCH = "bench"
+RECORDING = "recording"
+# What the names of the simulator's other cameras begin with.
+NETWORK_CAMERA, ACTION_CAMERA = "net", "gopro"
 
 CAMERA_FAULTS = {
     "covered": "a hand hides the LED",
@@ -28,14 +33,21 @@ CAMERA_FAULTS = {
     "script-ends": "the running script is aborted",
     "bumped": "it is turned by half a degree",
     "zoomed": "its lens is zoomed in by 3 %",
+    "swapped": "a spare camera, with another serial and lens, is in its place",
+    "no-focus": "it meters, but finds no focus",
+    "locks-lost": "its focus and exposure locks end with each clip",
+    "standby-status": "between clips it reports status 6, which also means not recording",
+    "other-model": "it is another PowerShot",
 }
-ENDOSCOPE_FAULTS = {
+LIVE_FAULTS = {
     "covered": "a hand hides the LED",
     "unplugged": "the capture device is gone",
     "stalled": "reads hang, as when HDMI is pulled",
     "no-signal": "colour bars at full rate",
     "frozen": "the same picture at full rate",
+    "bumped": "it is turned by half a degree",
 }
+ACTION_CAMERA_SWITCHES = {RECORDING: "someone has started it", "covered": "a hand hides the LED"}
 BOX_FAULTS = {
     "unplugged": "no answer on the port",
     "reset": "the box restarts",
@@ -51,6 +63,7 @@ _DEMO_FAULTS = {
     "Unplug C3": ("C3", "unplugged"),
     "Take out the battery of C4": ("C4", "off"),
     "Make C5 lose a frame": ("C5", "lost-frame"),
+    "Unplug the network camera": ("net1", "unplugged"),
     "Pull the endoscope's HDMI": ("endo", "no-signal"),
     "Unplug the trigger box": ("box", "unplugged"),
     "Bump C1": ("C1", "bumped"),
@@ -60,7 +73,8 @@ _DEMO_FAULTS = {
 
 
 def faults_of(device: str) -> dict[str, str]:
-    return {"endo": ENDOSCOPE_FAULTS, "box": BOX_FAULTS, BENCH: BENCH_SCENES}.get(device, CAMERA_FAULTS)
+    others = {"endo": LIVE_FAULTS, NETWORK_CAMERA: LIVE_FAULTS, ACTION_CAMERA: ACTION_CAMERA_SWITCHES}
+    return (others | {"box": BOX_FAULTS, BENCH: BENCH_SCENES}).get(device.lower().rstrip("0123456789"), CAMERA_FAULTS)
 
 
 def read_faults(folder: Path) -> dict[str, list[str]]:
@@ -87,7 +101,7 @@ def set_fault(folder: Path, device: str, fault: str, is_on: bool) -> None:
 
 @dataclass(frozen=True)
 class FaultSwitches:
-    """A few telling faults, for a newcomer to try in the demo."""
+    """A few telling faults for a newcomer to try in the demo, and hands for the cameras that need them."""
 
     folder: Path
 
@@ -97,3 +111,14 @@ class FaultSwitches:
 
     def switch(self, label: str, is_on: bool) -> None:
         set_fault(self.folder, *_DEMO_FAULTS[label], is_on)
+
+    def press_record(self, cameras: Iterable[str], is_on: bool) -> None:
+        """Returns when each camera has opened or closed its file."""
+        for camera in cameras:
+            set_fault(self.folder, camera, RECORDING, is_on)
+            give_up_s = time.monotonic() + 20
+            while any(self.card_of(camera).glob("DCIM/*/.unfinished")) != is_on and time.monotonic() < give_up_s:
+                time.sleep(0.05)
+
+    def card_of(self, camera: str) -> Path:
+        return self.folder / "cards" / camera

@@ -7,9 +7,11 @@ import numpy as np
 
 from rig.arrays import Floats
 
+BUMP_DEGREES = np.array([0.3, -0.4, 0])
+
 
 @dataclass(frozen=True)
-class View:
+class Optics:
     """OpenCV's geometry: x_camera = rotation @ x_world + translation."""
 
     size: tuple[int, int]
@@ -22,7 +24,7 @@ class View:
     @classmethod
     def looking_at(
         cls, target_mm: Floats, position_mm: Floats, size: tuple[int, int], focal_px: float, k1: float
-    ) -> "View":
+    ) -> "Optics":
         forward = (target_mm - position_mm) / np.linalg.norm(target_mm - position_mm)
         right = np.cross(forward, [0, 0, 1])
         right /= np.linalg.norm(right)
@@ -30,10 +32,13 @@ class View:
         rotation = np.array([right, np.cross(forward, right), forward])
         return cls(size, matrix, np.array([k1, k1 * k1, 0, 0, 0]), rotation, position_mm)
 
-    def disturbed(self, turn_degrees: Floats, zoom: float = 1.0) -> "View":
+    def disturbed(self, turn_degrees: Floats, zoom: float = 1.0) -> "Optics":
         """Turned about its own three axes."""
         turn = cv2.Rodrigues(np.radians(turn_degrees))[0]
         return replace(self, rotation=turn @ self.rotation, matrix=self.matrix @ np.diag([zoom, zoom, 1]))
+
+    def bumped(self) -> "Optics":
+        return self.disturbed(BUMP_DEGREES)
 
     def project(self, points_mm: Floats) -> tuple[Floats, Floats]:
         """Pixels, and how many pixels a millimetre covers at each point."""
@@ -54,16 +59,16 @@ class View:
         return np.asarray((np.dstack([flat, np.ones(flat.shape[:2])]) @ self.rotation), np.float32)
 
 
-def camera_view(number: int, count: int, random: np.random.Generator) -> View:
+def camera_view(number: int, count: int, random: np.random.Generator) -> Optics:
     """On an arc across from the participant, at alternating heights."""
     azimuth = np.radians(np.interp(number, [0, max(1, count - 1)], [-5, 185]) + random.uniform(-4, 4))
     elevation = np.radians((42, 58, 74, 55, 45)[number % 5] + random.uniform(-3, 3))
     direction = np.array([np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)])
     target_mm = np.array([0, -15, 15]) + random.uniform(-10, 10, 3)
     position_mm = direction * random.uniform(400, 450)
-    return View.looking_at(target_mm, position_mm, (640, 480), random.uniform(560, 600), random.uniform(-0.1, -0.05))
+    return Optics.looking_at(target_mm, position_mm, (640, 480), random.uniform(560, 600), random.uniform(-0.1, -0.05))
 
 
-def endoscope_view() -> View:
-    view = View.looking_at(np.array([10.0, 20, 15]), np.array([-30.0, 170, 170]), (640, 360), 420, -0.22)
+def endoscope_view() -> Optics:
+    view = Optics.looking_at(np.array([10.0, 20, 15]), np.array([-30.0, 170, 170]), (640, 360), 420, -0.22)
     return replace(view, is_circular=True)

@@ -3,9 +3,9 @@
 import socket
 import struct
 
-from rig.devices.camera import ptp
-from rig.devices.camera.ip_transport import receive_exactly
-from rig.devices.camera.ptp import Message, Packet
+from rig.devices.chdk import ptp
+from rig.devices.chdk.ip_transport import receive_exactly
+from rig.devices.chdk.ptp import Message, Packet
 from rig.sim.responder import Responder, takes_data
 
 

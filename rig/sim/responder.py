@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rig.devices.camera.chdk import Command
-from rig.devices.camera.ptp import Message, Operation, Result
+from rig.devices.chdk.ptp import Message, Operation, Result
+from rig.devices.chdk.session import ChdkCommand
 from rig.sim.scripting import ScriptHost
 
 _PIECE_BYTES = 256 * 1024
+_CARD_READ_BYTES = 3 * _PIECE_BYTES
 _GET_STORAGE_IDS, _GET_OBJECT_HANDLES = 0x1004, 0x1007
 
 
@@ -34,9 +35,9 @@ class Answer:
 def takes_data(request: Message) -> bool:
     """Some clients give no hint, so the data phase follows from the request."""
     command = request.parameter(0) if request.code == Operation.CHDK else None
-    if command == Command.TEMP_DATA:
+    if command == ChdkCommand.TEMP_DATA:
         return request.parameter(1) == 0
-    return command in (Command.UPLOAD_FILE, Command.EXECUTE_SCRIPT, Command.WRITE_SCRIPT_MESSAGE)
+    return command in (ChdkCommand.UPLOAD_FILE, ChdkCommand.EXECUTE_SCRIPT, ChdkCommand.WRITE_SCRIPT_MESSAGE)
 
 
 class Responder:
@@ -44,6 +45,8 @@ class Responder:
         self.host, self.body = host, host.body
         self.operations_seen: set[int] = set()
         self.has_session = False
+        # A download pauses for this long whenever the camera reads from its card.
+        self.card_pause_s = 0.0
         self._link_bytes_per_s = link_bytes_per_s
         self._temp_data = b""
 
@@ -57,7 +60,7 @@ class Responder:
         """None is silence."""
         if not self.is_on_bus:
             raise LinkLostError
-        if self.body.has_fault("silent") and self.body.movie_status > 1:
+        if self.body.has_fault("silent") and self.body.is_card_locked:
             return None
         self.operations_seen.add(request.code)
         if request.code == Operation.GET_DEVICE_INFO:
@@ -79,37 +82,37 @@ class Responder:
     def _chdk(self, command: int, argument: int, data: bytes) -> Answer:
         host = self.host
         match command:
-            case Command.VERSION:
+            case ChdkCommand.VERSION:
                 return Answer(parameters=(2, 9))
-            case Command.SCRIPT_SUPPORT:
+            case ChdkCommand.SCRIPT_SUPPORT:
                 return Answer(parameters=(1,))
-            case Command.SCRIPT_STATUS:
+            case ChdkCommand.SCRIPT_STATUS:
                 return Answer(parameters=(host.is_running | 2 * bool(host.to_host),))
-            case Command.EXECUTE_SCRIPT if not argument & 0xFF:
+            case ChdkCommand.EXECUTE_SCRIPT if not argument & 0xFF:
                 status = host.execute(data, argument)
                 return Answer(parameters=(host.script_id, status))
-            case Command.WRITE_SCRIPT_MESSAGE if not data:
+            case ChdkCommand.WRITE_SCRIPT_MESSAGE if not data:
                 raise LinkLostError
-            case Command.WRITE_SCRIPT_MESSAGE:
+            case ChdkCommand.WRITE_SCRIPT_MESSAGE:
                 return Answer(parameters=(host.deliver(argument, data),))
-            case Command.READ_SCRIPT_MESSAGE if host.to_host:
+            case ChdkCommand.READ_SCRIPT_MESSAGE if host.to_host:
                 posted = host.to_host.popleft()
                 return Answer.of(posted.data or b"\0", posted.kind, posted.subtype, posted.script_id, len(posted.data))
-            case Command.READ_SCRIPT_MESSAGE:
+            case ChdkCommand.READ_SCRIPT_MESSAGE:
                 return Answer.of(b"\0", 0, 0, 0, 0)
-            case Command.TEMP_DATA:
+            case ChdkCommand.TEMP_DATA:
                 self._temp_data = data
                 return Answer()
-            case Command.DOWNLOAD_FILE:
+            case ChdkCommand.DOWNLOAD_FILE:
                 return self._download()
-            case Command.GET_DISPLAY_DATA:
+            case ChdkCommand.GET_DISPLAY_DATA:
                 picture = self.body.live_view()
                 return Answer.of(picture, len(picture))
         return Answer(Result.PARAMETER_NOT_SUPPORTED)
 
     def _download(self) -> Answer:
         path, self._temp_data = self.body.path_on_card(self._temp_data.decode(errors="replace")), b""
-        if self.body.movie_status > 1:
+        if self.body.is_card_locked:
             time.sleep(3)
         elif path and path.is_file() and not self.body.has_fault("huge-clip"):
             size = path.stat().st_size
@@ -126,6 +129,8 @@ class Responder:
                 if is_halfway and self.body.has_fault("corrupt-transfer"):
                     at = size // 2 - (file.tell() - len(piece))
                     piece = piece[:at] + bytes([piece[at] ^ 0x55]) + piece[at + 1 :]
+                if file.tell() % _CARD_READ_BYTES == _PIECE_BYTES:
+                    time.sleep(self.card_pause_s)
                 if self._link_bytes_per_s:
                     time.sleep(max(0.0, started_s + file.tell() / self._link_bytes_per_s - time.monotonic()))
                 yield piece
@@ -138,6 +143,7 @@ class Responder:
             return struct.pack(f"<I{len(values)}H", len(values), *values)
 
         chdk = [] if self.body.has_fault("no-chdk") else [Operation.CHDK]
-        names = ("Canon Inc.", "Canon PowerShot A2500 ", "1-14.0.1.0", self.body.traits.serial)
+        model = "Canon PowerShot SX160 IS" if self.body.has_fault("other-model") else "Canon PowerShot A2500 "
+        names = ("Canon Inc.", model, "1-14.0.1.0", self.body.traits.serial)
         lists = codes(0x1001, 0x1002, 0x1003, 0x1004, 0x1007, *chdk) + 3 * codes() + codes(0x3801, 0xB105)
         return struct.pack("<HIH", 100, 0x0B, 100) + text("") + bytes(2) + lists + b"".join(map(text, names))

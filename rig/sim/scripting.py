@@ -11,7 +11,7 @@ from typing import Any
 
 from lupa.lua51 import LuaRuntime
 
-from rig.devices.camera.chdk import (
+from rig.devices.chdk.session import (
     FLUSH_CAMERA_QUEUE,
     FLUSH_HOST_QUEUE,
     NO_KILL,
@@ -26,6 +26,9 @@ from rig.sim.camera_body import CARD_KIB, ZOOM_STEPS, CameraBody
 QUEUE_MESSAGES = 15
 _TICK_S = 0.01
 _KEYS = {"video", "shoot_half", "shoot_full", "help", "menu", "set", "playback", "zoom_in", "zoom_out", "no_key"}
+_LOCK_PROPERTIES = {3: "exposure", 11: "focus"}
+_FLASH_MODE, _STAY_AWAKE = 143, 1221
+_MESSAGE_OVERHEAD_BYTES = 24
 _NO_SUCH_FILE = (None, b"no such file", 2)
 _ENVIRONMENT = (Path(__file__).parent / "chdk.lua").read_bytes()
 
@@ -52,16 +55,22 @@ class ScriptHost:
         return self._step is not None
 
     def run_keyboard_task(self) -> None:
-        body, had_power = self.body, True
+        body, was = self.body, (False, False)
         while not body.world.closing.wait(_TICK_S - time.monotonic() % _TICK_S):
-            has_power = not body.has_fault("off")
-            with self._lock:
-                if had_power and not has_power:
+            is_off, is_swapped = now = body.has_fault("off"), body.has_fault("swapped")
+            if (is_off and not was[0]) or is_swapped != was[1]:
+                with self._lock:
                     self._switch_off()
-                elif self._step and (body.has_fault("script-ends") or body.has_crashed or not self._step()):
-                    self._end()
-            had_power = has_power
+            else:
+                self.tick()
+            was = now
         body.wait_until_idle()
+
+    def tick(self) -> None:
+        self.body.let_time_pass()
+        with self._lock:
+            if self._step and (self.body.has_fault("script-ends") or self.body.has_crashed or not self._step()):
+                self._end()
 
     def execute(self, source: bytes, flags: int) -> int:
         with self._lock:
@@ -123,8 +132,16 @@ class ScriptHost:
                 raise ValueError(f"unknown key {name.decode()}")
             return name.decode()
 
-        def lock(name: str) -> Callable[[int], None]:
-            return lambda on: body.locks.add(name) if on and body.in_record_mode else body.locks.discard(name)
+        def is_metered() -> bool:
+            return time.monotonic() - body.keys_down.get("shoot_half", float("inf")) > 0.1
+
+        def set_prop(number: int, value: int) -> None:
+            if number == _FLASH_MODE:
+                body.is_flash_off = value == 2
+
+        def set_config_value(number: int, value: int) -> None:
+            if number == _STAY_AWAKE:
+                body.stays_awake_outside_alt = value >= 2
 
         def listdir(path: bytes, *_: object) -> Any:
             folder = body.path_on_card(path.decode())
@@ -168,8 +185,14 @@ class ScriptHost:
             "post_levent_to_ui": lambda event: body.restore_screen() if event == 4482 else None,
             "set_capture_mode": lambda mode: body.in_record_mode and mode in (1, 2),
             "get_movie_status": lambda: body.movie_status,
-            "get_video_recording": lambda: body.movie_status > 1,
-            "get_shooting": lambda: time.monotonic() - body.keys_down.get("shoot_half", float("inf")) > 0.1,
+            "get_video_recording": lambda: body.is_card_locked,
+            "get_shooting": is_metered,
+            "get_focus_ok": lambda: is_metered() and not body.has_fault("no-focus"),
+            "get_propset": lambda: 6,
+            "get_prop": lambda number: int(_LOCK_PROPERTIES.get(number) in body.locks),
+            "set_prop": set_prop,
+            "set_config_value": set_config_value,
+            "get_meminfo": lambda: lua.table_from({b"free_size": body.free_heap_bytes}),
             "get_vbatt": lambda: 3270 if body.has_fault("low-battery") else 3960,
             "get_free_disk_space": lambda: body.free_kib,
             "get_disk_size": lambda: CARD_KIB,
@@ -178,8 +201,8 @@ class ScriptHost:
             "set_zoom": lambda step: setattr(body, "zoom_step", step),
             "get_focus": lambda: body.focus_mm or 420,
             "set_focus": lambda distance_mm: setattr(body, "focus_mm", distance_mm),
-            "set_aflock": lock("focus"),
-            "set_aelock": lock("exposure"),
+            "set_aflock": lambda on: body.set_lock("focus", on),
+            "set_aelock": lambda on: body.set_lock("exposure", on),
             "set_led": lambda _, on: setattr(body, "blinks", body.blinks + on),
             "get_usb_power": lambda _: int(body.world.line_is_high),
             "usb_force_active": force_usb,
@@ -194,7 +217,8 @@ class ScriptHost:
         }
         hidden: dict[str, object] = {
             "names": " ".join(visible).encode(),
-            "card_is_locked": lambda: body.movie_status > 1,
+            "card_is_locked": lambda: body.is_card_locked,
+            "leak": lambda message: body.leak(_MESSAGE_OVERHEAD_BYTES + len(str(message))),
             "press_key": lambda name: body.press(key(name)),
             "release_key": lambda name: body.keys_down.pop(key(name), None),
             "take_message": lambda: self._to_script.popleft() if self._to_script else None,

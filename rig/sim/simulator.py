@@ -1,8 +1,10 @@
 """A whole simulated rig, alive for the length of a `with` block."""
 
+import json
+import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,15 +12,19 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from rig.devices.config import BoxConfig, CameraConfig, EndoscopeConfig, RigConfig, read_rig, rig_to_toml
+from rig.devices.chdk.config import ChdkConfig
+from rig.devices.config import BoxConfig, RigConfig, read_rig, rig_to_toml
+from rig.devices.kind import SourceConfig
+from rig.devices.live.config import LiveConfig
+from rig.devices.manual.kind import ManualConfig
 from rig.errors import RefusedError, writing_to
 from rig.locks import holding
+from rig.sim import faults, live_camera
+from rig.sim.action_camera import SimulatedActionCamera
 from rig.sim.box import SimulatedBox
 from rig.sim.camera_body import CameraBody, Traits
-from rig.sim.endoscope import FPS, SimulatedEndoscope
-from rig.sim.faults import BENCH, write_faults
 from rig.sim.listening import Listener
-from rig.sim.optics import camera_view
+from rig.sim.optics import Optics, camera_view, endoscope_view
 from rig.sim.ptpip import serve_ptpip
 from rig.sim.responder import Responder
 from rig.sim.scripting import ScriptHost
@@ -27,7 +33,7 @@ from rig.study.disk import Disk
 from rig.study.manifest import BOX, ENDOSCOPE
 
 RIG_FILE = "rig.toml"
-_SEED_FILE = "seed"
+_SEED_FILE, _PORTS_FILE = "seed", "ports.json"
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,13 @@ class Simulator:
 
 @contextmanager
 def simulate(
-    folder: Path, seed: int = 0, cameras: int = 5, endoscope: bool = True, link_bytes_per_s: float | None = None
+    folder: Path,
+    seed: int = 0,
+    cameras: int = 5,
+    endoscope: bool = True,
+    link_bytes_per_s: float | None = None,
+    live: int = 0,
+    hand_started: int = 0,
 ) -> Iterator[Simulator]:
     """A folder keeps its first seed, and its ports where it can, so that it is the same rig every time."""
     with writing_to(folder):
@@ -53,8 +65,9 @@ def simulate(
     with holding(folder / "simulator.lock", busy, wait_s=5):
         world, threads = World(folder.resolve()), []
         try:
-            simulator, loops = _build(world, seed, cameras, endoscope, link_bytes_per_s)
-            threads = [threading.Thread(target=loop) for loop in loops]
+            builder = _Builder(world, seed)
+            simulator = builder.build(cameras, live, hand_started, endoscope, link_bytes_per_s)
+            threads = [threading.Thread(target=loop) for loop in builder.loops]
             for thread in threads:
                 thread.start()
             Disk().write(simulator.rig_file, rig_to_toml(simulator.config).encode())
@@ -65,51 +78,69 @@ def simulate(
                 thread.join()
 
 
-def _build(
-    world: World, seed: int, camera_count: int, has_endoscope: bool, link_bytes_per_s: float | None
-) -> tuple[Simulator, list[Callable[[], None]]]:
-    cv2.setNumThreads(1)
-    ports = _earlier_ports(world.folder / RIG_FILE)
-    if not (world.folder / _SEED_FILE).exists():
-        Disk().write(world.folder / _SEED_FILE, str(seed).encode())
-    seed = int((world.folder / _SEED_FILE).read_text())
-    names = [f"C{number + 1}" for number in range(camera_count)]
-    write_faults(world.folder, {name: [] for name in [*names, *[ENDOSCOPE] * has_endoscope, BOX, BENCH]})
-
-    box = SimulatedBox(world, np.random.default_rng([seed, 0]))
-    loops, responders, camera_configs, endoscope_config = [box.run], {}, [], None
-    for number, name in enumerate(names):
-        random = np.random.default_rng([seed, 1, number])
-        body = CameraBody(Traits.drawn(name, camera_view(number, camera_count, random), random), world)
-        body.stock_card()
-        responder = responders[name] = Responder(ScriptHost(body), link_bytes_per_s)
-        listener = Listener(world, partial(serve_ptpip, responder), ports.get(name, 0))
-        loops += [responder.host.run_keyboard_task, listener.run]
-        address = f"ptpip://127.0.0.1:{listener.port}"
-        camera_configs.append(CameraConfig(name=name, serial=body.traits.serial, address=address))
-    if has_endoscope:
-        scope = SimulatedEndoscope(world, np.random.default_rng([seed, 2]))
-        listener = Listener(world, scope.serve, ports.get(ENDOSCOPE, 0))
-        loops.append(listener.run)
-        width, height = scope.view.size
-        source = f"tcp://127.0.0.1:{listener.port}"
-        endoscope_config = EndoscopeConfig(source=source, driver="stream", width=width, height=height, fps=FPS)
-    config = RigConfig(
-        simulated=True, cameras=camera_configs, box=BoxConfig(port=str(box.port)), endoscope=endoscope_config
-    )
-    return Simulator(world, config, responders, box), loops
-
-
-def _earlier_ports(rig_file: Path) -> dict[str, int]:
-    """Takes the old rig file away, since its presence says that the simulator is ready."""
-    ports: dict[str, int] = {}
-    if rig_file.exists():
-        config = read_rig(rig_file)
-        if not config.simulated:
+class _Builder:
+    def __init__(self, world: World, seed: int) -> None:
+        cv2.setNumThreads(1)
+        if (rig_file := world.folder / RIG_FILE).exists() and not read_rig(rig_file).simulated:
             raise RefusedError(f"{rig_file} describes a real rig. Run the simulator in another folder.")
-        addresses = {camera.name: camera.address for camera in config.cameras}
-        addresses |= {ENDOSCOPE: config.endoscope.source} if config.endoscope else {}
-        with suppress(ValueError):
-            ports = {name: int(address.rpartition(":")[2]) for name, address in addresses.items()}
-        rig_file.unlink()
-    return ports
+        rig_file.unlink(missing_ok=True)  # Its presence says that the simulator is ready.
+        if not (world.folder / _SEED_FILE).exists():
+            Disk().write(world.folder / _SEED_FILE, str(seed).encode())
+        self.loops: list[Callable[[], None]] = []
+        self._world, self._seed = world, int((world.folder / _SEED_FILE).read_text())
+        ports_file = world.folder / _PORTS_FILE
+        self._ports: dict[str, int] = json.loads(ports_file.read_bytes()) if ports_file.exists() else {}
+        self._responders: dict[str, Responder] = {}
+
+    def build(
+        self, canons: int, live: int, hand_started: int, has_endoscope: bool, link_bytes_per_s: float | None
+    ) -> Simulator:
+        names = [
+            f"{prefix}{number}"
+            for prefix, count in (("C", canons), (faults.NETWORK_CAMERA, live), (faults.ACTION_CAMERA, hand_started))
+            for number in range(1, count + 1)
+        ]
+        devices = [*names, *[ENDOSCOPE] * has_endoscope, BOX, faults.BENCH]
+        faults.write_faults(self._world.folder, {device: [] for device in devices})
+        sources: list[SourceConfig] = []
+        for place, name in enumerate(names):
+            random = np.random.default_rng([self._seed, 1, place])
+            optics = camera_view(place, len(names), random)
+            if place < canons:
+                sources.append(self._canon(Traits.drawn(name, optics, random), link_bytes_per_s))
+            elif place < canons + live:
+                sources.append(self._live(name, optics, live_camera.NETWORK_CAMERA, random))
+            else:
+                self.loops.append(SimulatedActionCamera(name, optics, self._world, random).run)
+                sources.append(ManualConfig(name=name))
+        if has_endoscope:
+            random = np.random.default_rng([self._seed, 2])
+            sources.append(
+                self._live(ENDOSCOPE, endoscope_view(), live_camera.CAPTURE_CARD, random).changed(role="endoscope")
+            )
+        box = SimulatedBox(self._world, np.random.default_rng([self._seed, 0]))
+        box_config = BoxConfig(port=f"socket://{self._listen(BOX, box.serve)}")
+        Disk().write(self._world.folder / _PORTS_FILE, json.dumps(self._ports).encode())
+        config = RigConfig.model_construct().with_sources(sources, simulated=True, box=box_config)
+        return Simulator(self._world, config, self._responders, box)
+
+    def _canon(self, traits: Traits, link_bytes_per_s: float | None) -> ChdkConfig:
+        body = CameraBody(traits, self._world)
+        body.stock_card()
+        responder = self._responders[traits.name] = Responder(ScriptHost(body), link_bytes_per_s)
+        self.loops.append(responder.host.run_keyboard_task)
+        address = f"ptpip://{self._listen(traits.name, partial(serve_ptpip, responder))}"
+        return ChdkConfig(name=traits.name, serial=traits.serial, address=address)
+
+    def _live(self, name: str, optics: Optics, signal: live_camera.Signal, random: np.random.Generator) -> LiveConfig:
+        address = self._listen(name, live_camera.SimulatedLiveCamera(name, optics, signal, self._world, random).serve)
+        width, height = optics.size
+        return LiveConfig(
+            name=name, source=f"tcp://{address}", driver="stream", width=width, height=height, fps=signal.fps
+        )
+
+    def _listen(self, name: str, serve: Callable[[socket.socket], None]) -> str:
+        listener = Listener(self._world, serve, self._ports.get(name, 0))
+        self._ports[name] = listener.port
+        self.loops.append(listener.run)
+        return f"127.0.0.1:{listener.port}"

@@ -6,30 +6,33 @@ Only an erasure, or a take that is safe under its new name, removes anything.
 
 import hashlib
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from rig.errors import InputError, RefusedError, RigError
+from rig.passwords import without_passwords
 from rig.study.audit import AUDIT_FILE, REASONS_FILE
 from rig.study.base import read_json
 from rig.study.derived import labels_folder
 from rig.study.disk import Disk, partial_of, sha256_of
 from rig.study.home import STUDY_FILE, keep_private
 from rig.study.journal import JOURNAL_FILE
-from rig.study.manifest import CHECKSUMS_FILE, ENDOSCOPE, MANIFEST_FILE, Manifest, participant_folder
+from rig.study.manifest import CHECKSUMS_FILE, MANIFEST_FILE, Manifest, participant_folder
 from rig.study.records import Erasure, StudyInfo
 from rig.study.store import read_checksums
 from rig.study.verify import damaged_records
 
 _TAKES = "sub-*/ses-*/task-*"
+_LIVE_RECORDING = re.compile(r"\w+-\d{5}\.(mkv|csv|json)")
 # Some file systems keep times to two seconds only.
 _TIME_SLACK_S = 2.0
 
 
 @dataclass
-class Report:
+class BackupReport:
     copied: int = 0
     copied_bytes: int = 0
     unchanged: int = 0
@@ -38,7 +41,7 @@ class Report:
     problems: list[str] = field(default_factory=list)
 
 
-def back_up(root: Path, destination: Path, progress: Callable[[str], None] | None = None) -> Report:
+def back_up(root: Path, destination: Path, progress: Callable[[str], None] | None = None) -> BackupReport:
     destination = destination.resolve()
     try:
         _check_destination(root, destination)
@@ -78,9 +81,9 @@ def _check_destination(root: Path, destination: Path) -> None:
 class _Backup:
     def __init__(self, root: Path, destination: Path, progress: Callable[[str], None]) -> None:
         self._root, self._destination, self._progress = root, destination, progress
-        self._disk, self._report = Disk(), Report()
+        self._disk, self._report = Disk(), BackupReport()
 
-    def run(self) -> Report:
+    def run(self) -> BackupReport:
         keep_private(self._root)
         self._disk.make_folder(self._destination)
         with suppress(OSError):  # Not every file system has permissions.
@@ -99,12 +102,12 @@ class _Backup:
                 and relative.parts[0].startswith("sub-")
                 and relative.parts[2].startswith("task-")
             )
-            # A download in progress may still have its sound, and its card has it anyway.
-            is_download = path.parent.name.startswith("incoming-") and not path.name.startswith(f"{ENDOSCOPE}-")
+            # A download that is not final may still have its sound, and its card has it anyway.
+            is_download = path.parent.name.startswith("incoming-") and not _LIVE_RECORDING.fullmatch(path.name)
             is_passing = is_hidden or is_download or str(relative) in (JOURNAL_FILE, STUDY_FILE)
             if path.is_file() and not is_passing and not in_take and path not in damaged:
                 with suppress(FileNotFoundError):  # A daemon has just filed it.
-                    self._copy(relative)
+                    (self._copy_rig_file if _holds_passwords(path) else self._copy)(relative)
         safe = {}
         for folder in sorted(self._root.glob(_TAKES)):
             if take_id := self._copy_take(folder.relative_to(self._root)):
@@ -139,6 +142,10 @@ class _Backup:
             self._copy(folder / CHECKSUMS_FILE)
         self._report.problems += problems
         return None if problems else take.take_id
+
+    def _copy_rig_file(self, relative: Path) -> None:
+        text = (self._root / relative).read_text("utf-8", "replace")
+        self._disk.write(self._destination / relative, without_passwords(text).encode())
 
     def _make_way(self, copy: Path, take: Manifest) -> None:
         """After a move, a new take can get the folder name of an old one."""
@@ -208,6 +215,16 @@ class _Backup:
         if path.exists():
             self._disk.remove(path)
             self._report.removed.append(str(path.relative_to(self._destination)))
+
+
+def _holds_passwords(path: Path) -> bool:
+    """A rig file may be kept in the study under any name."""
+    if path.suffix != ".toml":
+        return False
+    text = path.read_text("utf-8", "replace")
+    return (
+        bool(re.search(r"^\s*\[+\s*(cameras|endoscope)\s*\]", text, re.MULTILINE)) and without_passwords(text) != text
+    )
 
 
 def _sha256_on_medium(path: Path) -> str:

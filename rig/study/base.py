@@ -99,9 +99,9 @@ def describe(error: ValidationError) -> str:
     return (f"{key}: {problem}" if key else problem) + ("" if problem[-1] in ".?" else ".")
 
 
-def read_json(model: type[M], path: Path) -> M:
+def read_json(model: type[M], path: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> M:
     try:
-        return model.model_validate_json(read_text(path, MAX_DOCUMENT_BYTES))
+        return model.model_validate_json(read_text(path, max_bytes))
     except ValidationError as error:
         raise InputError(f"{path}: {describe(error)} If the file is damaged, restore it from a backup.") from error
 

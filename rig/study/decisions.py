@@ -7,7 +7,7 @@ from rig.study import journal
 from rig.study.audit import Act
 from rig.study.base import now_utc
 from rig.study.consent import basis_for_recording
-from rig.study.manifest import Manifest, Status
+from rig.study.manifest import UNDECIDED, Manifest, Status
 from rig.study.protocol import AUDIO_SCOPE, Trial
 from rig.study.records import Participant, Session
 from rig.study.store import Store
@@ -31,6 +31,13 @@ def undecided_status(take: Manifest) -> Status:
     return "recorded" if take.is_whole else "incomplete"
 
 
+def with_current_status(take: Manifest) -> Manifest:
+    """After a take's streams have changed. A decision stands, but its flag follows the streams."""
+    if take.status in UNDECIDED:
+        return take.changed(status=undecided_status(take))
+    return take.changed(flagged=take.is_flawed) if take.status == "accepted" else take
+
+
 def next_take_number(store: Store, participant: str, task: str, run: int) -> int:
     """Counts folders, not manifests, so that a damaged take is never overwritten."""
     folders = store.root.glob(f"sub-{participant}/ses-*/task-{task}_run-{run:02}_take-*")
@@ -43,7 +50,7 @@ def accept(store: Store, take: Manifest, reason: str | None, operator: str) -> M
     _refuse_if_unfinished(take)
     if take.is_practice:
         return _put_aside(store, take, reason, operator)
-    if not any(stream.state == "saved" for stream in take.streams):
+    if not any(stream.state in ("saved", "awaited") for stream in take.streams):
         raise RefusedError("This take has no video to accept. Record it again.")
     if take.complaints:
         need_reason(reason, f"{take.complaints[0]} Accepting this take all the same")
@@ -91,7 +98,10 @@ def move(store: Store, take: Manifest, participant: Participant, trial: Trial, r
     def renamed(name: str | None) -> str | None:
         return name and name.replace(take.stem, moved.stem)
 
-    streams = [one.changed(file=renamed(one.file), frames_file=renamed(one.frames_file)) for one in take.streams]
+    streams = [
+        stream.changed(**{key: renamed(getattr(stream, key)) for key in ("file", "frames_file", "measurement_file")})
+        for stream in take.streams
+    ]
     sums = store.checksums_of(take)
     new_names = {name: name.replace(take.stem, moved.stem) for name in sums}
     steps = [journal.rename(take.folder, moved.folder)]

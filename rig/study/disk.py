@@ -12,6 +12,8 @@ from pathlib import Path
 
 from rig.errors import InputError
 
+# Recording and downloading stop while this much is free, so that the take can still be closed.
+RESERVED_DISK_BYTES = 256 * 2**20
 _RESERVE_BYTES = 2 * 2**20
 
 

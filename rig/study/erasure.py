@@ -4,8 +4,9 @@ from rig.errors import RefusedError
 from rig.study import journal
 from rig.study.audit import Act, steps_to_forget
 from rig.study.base import now_utc
+from rig.study.decisions import with_current_status
 from rig.study.derived import derived_lock, exports_with, labels_folder
-from rig.study.manifest import IMPORTED_FROM, Stream, participant_folder
+from rig.study.manifest import IMPORTED_FROM, Manifest, Stream, participant_folder
 from rig.study.protocol import choose
 from rig.study.records import CardClip, Erasure, Participant
 from rig.study.store import Store
@@ -21,7 +22,7 @@ def preview(store: Store, participant: Participant, operator: str) -> Erasure:
         (_card_clip(take.take_id, stream), stream)
         for take in takes
         for stream in take.streams
-        if stream.role == "camera" and (stream.card or stream.state == "pending")
+        if stream.card or stream.is_on_card
     ]
     return Erasure(
         participant=participant.id,
@@ -30,7 +31,7 @@ def preview(store: Store, participant: Participant, operator: str) -> Erasure:
         take_ids=[take.take_id for take in takes],
         files=len(files),
         size_bytes=sum(path.stat().st_size for path in files),
-        clips_on_cards=[clip for clip, stream in clips if not (stream.card and stream.card.cleared)],
+        clips_on_cards=[clip for clip, stream in clips if stream.is_on_card],
         clips=[clip for clip, _ in clips],
         imported_sha256=[
             str(one) for take in takes for stream in take.streams if (one := stream.settings.get(IMPORTED_FROM))
@@ -69,25 +70,32 @@ def note_gone_from_card(store: Store, participant: str, clip: CardClip, deleted:
 
 
 def forget_cards(store: Store, camera: str, operator: str) -> None:
-    """Someone vouches that this camera's cards were formatted or destroyed. Clips that are only there stay pending."""
-    streams = [stream for take in store.takes.values() for stream in take.streams if stream.role == "camera"]
+    """Someone vouches that this camera's cards were formatted or destroyed.
+
+    Footage that awaited import from them is then missing. A clip that the rig has yet to fetch stays pending.
+    """
+    streams = [stream for take in store.takes.values() for stream in take.streams if stream.delivery != "live"]
     erased = [(one.participant, clip) for one in store.erasures.values() for clip in one.clips_on_cards]
-    camera = choose("camera", camera, sorted({stream.name for stream in streams} | {clip.camera for _, clip in erased}))
-    takes = [
-        take.with_stream(stream.cleared_from_card())
-        for take in store.takes.values()
-        for stream in take.streams
-        if stream.name == camera and stream.is_clearable
-    ]
+    camera = choose("camera", camera, sorted({stream.view for stream in streams} | {clip.camera for _, clip in erased}))
+    takes = [changed for take in store.takes.values() if (changed := _without_card(take, camera)) != take]
     store.commit(*takes, act=Act("forget-cards", operator, details={"camera": camera}))
     for participant, clip in erased:
         if clip.camera == camera:
             note_gone_from_card(store, participant, clip, 0, operator)
 
 
+def _without_card(take: Manifest, view: str) -> Manifest:
+    for stream in take.streams:
+        if stream.view == view and stream.state == "saved":
+            take = take.with_stream(stream.cleared_from_card())
+        elif stream.view == view and stream.state == "awaited":
+            take = with_current_status(take.with_stream(stream.as_missing("Its card was formatted before the import.")))
+    return take
+
+
 def _card_clip(take_id: str, stream: Stream) -> CardClip:
     path, size_bytes = (stream.card.path, stream.card.size_bytes) if stream.card else (None, None)
-    return CardClip(camera=stream.name, serial=stream.serial or "", take_id=take_id, path=path, size_bytes=size_bytes)
+    return CardClip(camera=stream.view, serial=stream.serial or "", take_id=take_id, path=path, size_bytes=size_bytes)
 
 
 def _settled(erasure: Erasure) -> Erasure:

@@ -24,6 +24,11 @@ def work_folder(root: Path) -> Path:
     return root / ".rig"
 
 
+def downloads_folder(root: Path) -> Path:
+    """Cameras' own files, sound included, until they have been copied or kept."""
+    return work_folder(root) / "downloads"
+
+
 def lock_file(root: Path) -> Path:
     return work_folder(root) / "writer.lock"
 

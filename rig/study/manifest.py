@@ -1,10 +1,12 @@
 """The manifest: everything about one take, and the names of its files."""
 
+import itertools
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, model_validator
 
 from rig.study.base import FileName, Key, Label, Model, Pseudonym, Sha256, Text
 
@@ -14,8 +16,9 @@ FLASHES_FILE = "flashes.csv"
 EVENTS_FILE = "events.csv"
 FLASH_COLUMNS = ("time_s", "level")
 EVENT_COLUMNS = ("time_s", "event", "note")
+# The view that `[endoscope]` in a rig file, or an imported recording, is named.
 ENDOSCOPE = "endo"
-# What an override can name, beside the streams.
+# What an override can name, beside the views.
 BOX, HOST = "box", "host"
 PRACTICE_RUN = 0
 # The setting of an imported stream that holds the hash of the file that it came from.
@@ -23,6 +26,9 @@ IMPORTED_FROM = "source_sha256"
 # The setting that holds its pixels' shape, where its stored file cannot.
 PIXEL_ASPECT = "pixel_aspect"
 
+Role = Literal["camera", "endoscope"]
+# How video reaches the study: fetched from the camera's card, recorded as it arrives, or through `rig import`.
+Delivery = Literal["download", "live", "import"]
 Verdict = Literal["pass", "coarse", "fail", "unchecked"]
 Status = Literal["recording", "uncollected", "recorded", "incomplete", "accepted", "rejected", "practice"]
 STATUSES: list[str] = list(get_args(Status))
@@ -74,13 +80,19 @@ class Movement(Model):
 
 
 class Stream(Model):
+    """One stored file of a view. Its name only tells it from the take's other streams."""
+
     name: Label
-    role: Literal["camera", "endoscope"]
-    # "pending": still on the card or in the recorder. "missing": there is nothing to fetch.
-    state: Literal["pending", "saved", "missing"] = "pending"
+    view: Label
+    role: Role
+    delivery: Delivery
+    # "pending": the rig has yet to collect it. "awaited": someone has yet to import it. "missing": there is none.
+    state: Literal["pending", "awaited", "saved", "missing"] = "pending"
     # A recording that was reopened is a stream of its own: this names the one before it, and the gap.
     continues: Label | None = None
     gap_s: float | None = None
+    # The stream that was damaged in transfer, of which this is the good copy.
+    replaces: Label | None = None
     problem: Text | None = None
     model: Text | None = None
     serial: Text | None = None
@@ -88,6 +100,9 @@ class Stream(Model):
     card: CardCopy | None = None
     file: FileName | None = None
     frames_file: FileName | None = None
+    measurement_file: FileName | None = None
+    # Tells the card files that this was cut from, so that they are known when they are offered again.
+    source_fingerprints: list[Sha256] = []
     size_bytes: int | None = None
     sha256: Sha256 | None = None
     codec: Text | None = None
@@ -99,21 +114,37 @@ class Stream(Model):
     repeats: int | None = None
     picture_faults: list[PictureFault] = []
     audio: bool = False
+    # From the exposure of a live source's frame until it reached this computer.
+    latency_s: float | None = None
     movement: Movement | None = None
     sync: Sync = Sync(verdict="fail", reason="Not collected yet.")
 
     def cleared_from_card(self) -> "Stream":
         return self.changed(card=self.card.changed(cleared=True) if self.card else None)
 
+    def as_missing(self, problem: str) -> "Stream":
+        return self.changed(state="missing", problem=problem, sync=Sync(verdict="fail", reason="There is no video."))
+
+    @property
+    def files(self) -> list[str]:
+        return [name for name in (self.file, self.frames_file, self.measurement_file) if name]
+
+    @property
+    def is_on_card(self) -> bool:
+        """Whether a camera's card holds its footage, or may."""
+        return not self.card.cleared if self.card else self.delivery != "live" and self.state in ("pending", "awaited")
+
     @property
     def is_clearable(self) -> bool:
-        return self.state == "saved" and self.card is not None and not self.card.cleared
+        return self.state == "saved" and self.delivery == "download" and self.is_on_card
 
     @property
     def complaint(self) -> str | None:
         """What an operator must know before accepting this stream."""
+        if self.state == "awaited":
+            return None
         if self.state != "saved":
-            return self.problem or "The clip is still on the card."
+            return self.problem or "The clip has not been collected yet."
         return self.problem or self.sync.reason
 
 
@@ -126,7 +157,7 @@ class ConsentBasis(Model):
 
 
 class Manifest(Model):
-    schema_version: Literal[1] = 1
+    schema_version: Literal[2] = 2
     take_id: str = Field(pattern=r"^[0-9a-f-]{36}$")
     participant: Pseudonym
     session: int = Field(ge=1)
@@ -158,6 +189,16 @@ class Manifest(Model):
     unconfirmed_steps: list[Key] = []
     streams: list[Stream]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or data.get("schema_version") != 1:
+            return data
+        try:
+            return data | {"schema_version": 2, "streams": _streams_of_format_1(data["streams"])}
+        except (KeyError, TypeError, AttributeError) as error:
+            raise ValueError("its streams are damaged") from error
+
     @property
     def date(self) -> datetime:
         return self.started_utc or datetime.fromtimestamp(0, UTC)
@@ -182,8 +223,7 @@ class Manifest(Model):
     @property
     def files(self) -> set[str]:
         """All that the checksums must list."""
-        of_streams = {name for stream in self.streams for name in (stream.file, stream.frames_file) if name}
-        return {MANIFEST_FILE, FLASHES_FILE, EVENTS_FILE} | of_streams
+        return {MANIFEST_FILE, FLASHES_FILE, EVENTS_FILE} | {name for stream in self.streams for name in stream.files}
 
     @property
     def is_practice(self) -> bool:
@@ -191,7 +231,7 @@ class Manifest(Model):
 
     @property
     def is_whole(self) -> bool:
-        return not self.interruption and all(stream.state == "saved" for stream in self.streams)
+        return not self.interruption and all(stream.state in ("saved", "awaited") for stream in self.streams)
 
     @property
     def is_flawed(self) -> bool:
@@ -200,9 +240,17 @@ class Manifest(Model):
     @property
     def complaints(self) -> list[str]:
         """Accepting these needs a reason. A device that was overridden and left out already has one."""
-        streams = [one for one in self.streams if one.name not in self.overrides or one.state != "missing"]
+        streams = [stream for stream in self.streams if stream.view not in self.overrides or stream.state != "missing"]
         found = [f"{stream.name}: {stream.complaint}" for stream in streams if stream.complaint]
         return [self.interruption, *found] if self.interruption else found
+
+    @property
+    def absent_views(self) -> list[str]:
+        return [stream.view for stream in self.streams if stream.state == "missing"]
+
+    @property
+    def awaited_views(self) -> list[str]:
+        return [stream.view for stream in self.streams if stream.state == "awaited"]
 
     @property
     def warnings(self) -> list[str]:
@@ -211,6 +259,37 @@ class Manifest(Model):
 
     def with_stream(self, stream: Stream) -> "Manifest":
         return self.changed(streams=[stream if old.name == stream.name else old for old in self.streams])
+
+
+def further_stream_name(view: str, taken: Iterable[str], is_replacement: bool = False) -> str:
+    """Such as endo2 for a recording that was reopened, or C1b for a good copy, unless another stream has that name."""
+    used = {name.lower() for name in taken}
+    endings = ("b" * (number - 1) if is_replacement else str(number) for number in itertools.count(2))
+    names = (view[: 32 - len(ending)] + ending for ending in endings)
+    return next(name for name in names if name.lower() not in used)
+
+
+def _streams_of_format_1(streams: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Format 1 had one endoscope, and told a camera's second copy only by its serial and a "b" after its name."""
+    upgraded: dict[str, dict[str, Any]] = {}
+    for stream in streams:
+        name = stream["name"]
+        original = upgraded.get(name.removesuffix("b"))
+        if stream["role"] == "endoscope":
+            added = {"view": ENDOSCOPE, "delivery": "import" if IMPORTED_FROM in stream.get("settings", {}) else "live"}
+        elif original and _is_the_same_camera(original, stream):
+            added = {"view": original["view"], "delivery": "download", "replaces": original["name"]}
+        else:
+            added = {"view": name, "delivery": "download"}
+        upgraded[name] = stream | added
+    return list(upgraded.values())
+
+
+def _is_the_same_camera(original: dict[str, Any], stream: dict[str, Any]) -> bool:
+    """A hand-over has no serials, but there the damaged stream's problem names its replacement."""
+    if original.get("serial"):
+        return bool(original["serial"] == stream.get("serial"))
+    return f"Use {stream['name']}." in (original.get("problem") or "")
 
 
 def pseudonym_in(name: str) -> str:

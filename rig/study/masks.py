@@ -1,7 +1,6 @@
 """The parts of each view that must never be shown, such as a tower's patient text."""
 
 import math
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -10,7 +9,6 @@ from pydantic import PositiveInt, model_validator
 from rig.errors import InputError
 from rig.study.base import Label, Model, read_json
 from rig.study.derived import derived_lock, keep, kept_names
-from rig.study.manifest import ENDOSCOPE
 
 if TYPE_CHECKING:
     from rig.arrays import Pixels
@@ -88,10 +86,8 @@ class Masks(Model):
     schema_version: Literal[1] = 1
     views: dict[Label, Mask] = {}
 
-    def of(self, stream: str) -> Mask:
-        """A reopened recording, or a clip that was fetched again, is the same view."""
-        names = (stream, re.sub(rf"^({ENDOSCOPE})\d+$", r"\1", stream), stream.rstrip("b"))
-        return next((self.views[name] for name in names if name in self.views), Mask())
+    def of(self, view: str) -> Mask:
+        return self.views.get(view, Mask())
 
 
 def read_masks(root: Path) -> Masks:

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from rig.errors import InputError
 from rig.study.base import Key, Label, Model, Text, nearest, read_toml
-from rig.study.manifest import PRACTICE_RUN
+from rig.study.manifest import PRACTICE_RUN, Role
 
 BUILT_IN_FOLDER = Path(__file__).parent / "protocols"
 RECORD_SCOPE = "record"
@@ -109,6 +109,9 @@ class Recording(Model):
     audio: bool = False
     max_take_minutes: float = Field(default=20, gt=0, le=24 * 60)
     burst_every_minutes: float | None = Field(default=None, ge=0.1)
+
+    def uses(self, role: Role) -> bool:
+        return self.cameras if role == "camera" else self.endoscope != "unused"
 
 
 @dataclass(frozen=True)

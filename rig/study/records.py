@@ -1,11 +1,12 @@
 """What a study stores about itself and its participants. There is no place for a name."""
 
 from pathlib import PurePosixPath
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, model_validator
 
 from rig.study.base import Inside, Key, Label, Model, Pseudonym, Sha256, Text
+from rig.study.manifest import ENDOSCOPE, Role, Stream
 
 CALIBRATION_FILE = "calibration.json"
 
@@ -88,7 +89,7 @@ class CardListing(Model):
 
 
 class CardClip(Model):
-    """Without `path`, the camera was away and the clip is whatever `take_id` added to the card."""
+    """Without `path`, the clip is whatever `take_id` added to the card. Without `serial`, the rig cannot reach it."""
 
     camera: Label
     serial: Text
@@ -98,12 +99,21 @@ class CardClip(Model):
 
 
 class CalibratedView(Model):
+    """Cameras share one world. An endoscope moves, so it has only a lens, in a folder under its name."""
+
     name: Label
+    role: Role = "camera"
     serial: Text | None = None
     zoom_step: int | None = None
     width: int
     height: int
     focal_px: float
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, data: Any) -> Any:
+        """Records from before 0.3 name no roles."""
+        return {"role": "endoscope"} | data if isinstance(data, dict) and data.get("name") == ENDOSCOPE else data
 
 
 class CalibrationRecord(Model):
@@ -126,12 +136,17 @@ class CalibrationRecord(Model):
     def view(self, name: str) -> CalibratedView | None:
         return next((view for view in self.views if view.name == name), None)
 
-    def mismatch(self, camera: str, serial: str | None, zoom_step: object) -> str | None:
-        if (view := self.view(camera)) is None:
+    def mismatch(self, stream: Stream) -> str | None:
+        """Why this calibration does not hold for a stream. It claims nothing about endoscopes or imported footage."""
+        if stream.role == "endoscope" or stream.delivery == "import":
+            return None
+        if (view := self.view(stream.view)) is None:
             return "It is not in the calibration."
-        if (view.serial or "").upper() != (serial or "").upper():
-            return "The calibration is of another camera."
-        return None if view.zoom_step == zoom_step else f"The calibration is for zoom step {view.zoom_step}."
+        if (view.serial or "").upper() != (stream.serial or "").upper():
+            return "Another camera had this name when the rig was calibrated."
+        if view.zoom_step != stream.settings.get("zoom_step"):
+            return f"The calibration is for zoom step {view.zoom_step}."
+        return None
 
 
 class Erasure(Model):
@@ -153,7 +168,9 @@ class Erasure(Model):
     completed_utc: AwareDatetime | None = None
 
     def summary(self, has_begun: bool) -> str:
-        cameras = ", ".join(sorted({clip.camera for clip in self.clips_on_cards}))
+        reachable = [clip for clip in self.clips_on_cards if clip.serial]
+        cameras = ", ".join(sorted({clip.camera for clip in reachable}))
+        by_hand = sorted({clip.camera for clip in self.clips_on_cards if not clip.serial})
         deleted = self.deleted_from_cards
         lines = [
             f"{'Deleted' if has_begun else 'To delete'} for {self.participant}: {len(self.take_ids)} takes, "
@@ -162,8 +179,12 @@ class Erasure(Model):
             deleted and f"Deleted from cards: {deleted} clips.",
             cameras
             and (
-                f"On the cards of {cameras}: {len(self.clips_on_cards)} clips, "
-                "deleted as soon as the daemon reaches each card."
+                f"On the cards of {cameras}: {len(reachable)} clips, deleted as soon as the daemon reaches each card."
+            ),
+            *(
+                f"The card of {name} holds their footage. Import what others are owed from it, format it, "
+                f"and then run `rig cards forget {name}`."
+                for name in by_hand
             ),
             f"Exports to recall: {', '.join(self.exports_to_recall) or 'none'}. "
             "A backup loses the takes when it is next updated.",

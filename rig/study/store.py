@@ -1,6 +1,7 @@
 """An open study: the one way to change its records on disk."""
 
 import hashlib
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,7 @@ from rig.study.audit import Act
 from rig.study.base import MAX_DOCUMENT_BYTES, now_utc, parse_toml
 from rig.study.contents import Contents, Record, path_of
 from rig.study.disk import Disk, checksum_lines
-from rig.study.home import PROTOCOL_FILE, STUDY_FILE, keep_private, lock_file, work_folder
+from rig.study.home import PROTOCOL_FILE, STUDY_FILE, downloads_folder, keep_private, lock_file, work_folder
 from rig.study.manifest import CHECKSUMS_FILE, MANIFEST_FILE, Manifest
 from rig.study.protocol import Protocol
 from rig.study.records import StudyInfo
@@ -45,6 +46,7 @@ def open_store(root: Path, wait_s: float = 0) -> Iterator["Store"]:
     keep_private(root)
     busy = StudyBusyError(f"{root} is in use by another daemon. Use that one, or stop it first.")
     with holding(lock_file(root), busy, wait_s):
+        shutil.rmtree(downloads_folder(root), ignore_errors=True)  # Left by a kill, and may hold voices.
         yield Store(root, Disk(reserve=work_folder(root) / "reserve"))
 
 

@@ -61,13 +61,13 @@ _RECORDS: dict[str, type[Model]] = {
 
 
 @dataclass
-class Report:
+class Verification:
     takes: int = 0
     incomplete: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
 
-def verify(path: Path) -> Report:
+def verify(path: Path) -> Verification:
     """`path` is a take, a session, a participant, a study or an export."""
     if not path.is_dir():
         raise InputError(f"{path} is not a folder. Give the folder of a take, a session or a study.")
@@ -81,7 +81,7 @@ def verify(path: Path) -> Report:
     folders = [path] if is_take and not is_export else folders
     if not folders and not is_export and not any(found for pattern in _RECORDS for found in path.glob(pattern)):
         raise InputError(f"{path} holds no take. Give the folder of a take, a session or a study.")
-    report, manifests = Report(takes=len(folders)), []
+    report, manifests = Verification(takes=len(folders)), []
     # Takes wait for their files, so each kind needs threads of its own.
     with ThreadPoolExecutor(os.cpu_count()) as for_files, ThreadPoolExecutor(2) as for_takes:
         checked = for_takes.map(partial(_check_take, for_files), folders)

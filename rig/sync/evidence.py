@@ -22,7 +22,7 @@ class Anchor:
 
 
 @dataclass(frozen=True)
-class Step:
+class AnchorPair:
     """From one anchor to the next."""
 
     span_s: float
@@ -38,9 +38,11 @@ class Step:
         )
 
 
-def steps_between(anchors: list[Anchor]) -> list[Step]:
+def anchor_pairs(anchors: list[Anchor]) -> list[AnchorPair]:
     return [
-        Step(later.clip_time_s - earlier.clip_time_s, later.lag_s - earlier.lag_s, earlier.error_s + later.error_s)
+        AnchorPair(
+            later.clip_time_s - earlier.clip_time_s, later.lag_s - earlier.lag_s, earlier.error_s + later.error_s
+        )
         for earlier, later in zip(anchors, anchors[1:], strict=False)
     ]
 
@@ -75,6 +77,8 @@ class Evidence:
     doubts: list[Doubt] = field(default_factory=list)
     glimpses: list[Glimpse] = field(default_factory=list)
     failure: str = ""
+    # An LED flashes in it, but not this log's code.
+    shows_another_code: bool = False
     assumed_drift: float = ASSUMED_DRIFT
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from rig.arrays import Flags, Floats
 from rig.errors import MediaError
@@ -10,6 +11,8 @@ from rig.media.clip import Clip
 
 _FEWEST_FRAMES = 16
 _WANDER_KNOT_S = 120.0
+# A recorder gives a stream up after this long without a frame.
+_LONGEST_DELAY_S = 3.0
 
 
 @dataclass(frozen=True)
@@ -84,3 +87,29 @@ def _wander(times_s: Floats, scatter_s: Floats) -> Floats:
         return np.zeros_like(times_s)
     knots_s = [piece.mean() for piece in np.array_split(times_s, pieces)]
     return np.asarray(np.interp(times_s, knots_s, [piece.mean() for piece in np.array_split(scatter_s, pieces)]))
+
+
+def without_delays(arrivals_s: Floats) -> Floats:
+    """Timestamps for frames that were stamped as they arrived. A frame can be late, but never early.
+
+    Frames that came late and were then caught up are put back on the camera's steady clock, while a delay that
+    lasts is a lost frame. If the camera keeps no steady clock, the stamps are given back as they are.
+    """
+    count = len(arrivals_s)
+    if count < _FEWEST_FRAMES:
+        return arrivals_s
+    reach = min(count // 2, _FEWEST_FRAMES)
+    period_s, numbers = float(np.median(arrivals_s[reach:] - arrivals_s[:-reach])) / reach, np.arange(count)
+    for _ in range(3):
+        delays_s = arrivals_s - period_s * numbers
+        ahead = max(1, min(round(_LONGEST_DELAY_S / period_s), count))
+        least_s = sliding_window_view(np.pad(delays_s, (0, ahead - 1), "edge"), ahead).min(axis=1)
+        ticks = numbers + np.cumsum(np.maximum(0, np.round(np.diff(least_s, prepend=least_s[0]) / period_s)))
+        is_prompt = delays_s - least_s <= np.median(delays_s - least_s)
+        period_s, start_s = np.polyfit(ticks[is_prompt], arrivals_s[is_prompt], 1)
+    steady_s = start_s + period_s * ticks
+    slack_s = period_s / 5
+    if np.mean(np.abs(arrivals_s - steady_s) < slack_s) < 0.5:
+        return arrivals_s
+    # Some of the scatter is kept, since it tells how well the clock's rate is known.
+    return np.asarray(np.clip(arrivals_s, steady_s - slack_s, steady_s + slack_s))

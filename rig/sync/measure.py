@@ -12,7 +12,7 @@ from rig.arrays import Flags
 from rig.errors import MediaError
 from rig.media.clip import Clip
 from rig.sync import cadence
-from rig.sync.evidence import ASSUMED_DRIFT, Anchor, Doubt, Evidence, Glimpse, count_of_frames, steps_between
+from rig.sync.evidence import ASSUMED_DRIFT, Anchor, Doubt, Evidence, Glimpse, anchor_pairs, count_of_frames
 from rig.sync.film import FilmReader
 from rig.sync.fit import Fit, drift_within, refine_together, response, shutter_changed
 from rig.sync.flashes import Edges, FlashLog
@@ -49,10 +49,10 @@ class _Reading:
     """A survey with its bursts fitted together."""
 
     def __init__(self, reader: FilmReader, log: FlashLog, clock: FrameClock, lag_hint_s: float | None) -> None:
-        self._survey = survey = Survey(reader, log, clock, lag_hint_s)
+        self._survey = Survey(reader, log, clock)
         self._log, self._clip = log, reader.clip
-        self.clock, self.sightings = clock, survey.sightings
-        self.fits = [sighting.fit for sighting in survey.sightings]
+        self.clock, self.sightings = clock, self._survey.sightings(lag_hint_s)
+        self.fits = [sighting.fit for sighting in self.sightings]
         self.is_clean = bool(self.fits) and all(fit.is_clean for fit in self.fits)
         self.inner_drift, self.inner_drift_error = drift_within(self.fits, log)
         self.doubts: list[Doubt] = []
@@ -88,7 +88,7 @@ class _Reading:
             and not self.fits_another_rate
             and all(
                 0 in step.lost_frame_counts(self.clock.period_s, 0, ASSUMED_DRIFT + self.clock.rate_error)
-                for step in steps_between(self._anchors())
+                for step in anchor_pairs(self._anchors())
             )
         )
 
@@ -99,7 +99,9 @@ class _Reading:
     def evidence(self) -> Evidence:
         clip = self._clip
         if not self.sightings:
-            return Evidence(clip.path, clip.pts_s, failure=ANOTHER_TAKE if self._survey.saw_another_code else NOT_SEEN)
+            is_foreign = self._survey.saw_another_code
+            failure = ANOTHER_TAKE if is_foreign else NOT_SEEN
+            return Evidence(clip.path, clip.pts_s, failure=failure, shows_another_code=is_foreign)
         seen = Edges(
             np.concatenate([sighting.seen.times_s for sighting in self.sightings]),
             np.concatenate([sighting.seen.rising for sighting in self.sightings]),

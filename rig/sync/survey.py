@@ -42,17 +42,19 @@ class Sighting:
 class Survey:
     """The sightings that one clock gives."""
 
-    def __init__(self, reader: FilmReader, log: FlashLog, clock: FrameClock, lag_hint_s: float | None) -> None:
+    def __init__(self, reader: FilmReader, log: FlashLog, clock: FrameClock) -> None:
         self.clock = clock
         self.saw_another_code = False
         self._reader, self._log = reader, log
+
+    def sightings(self, lag_hint_s: float | None) -> list[Sighting]:
         followed = map(self._follow, self._leads(lag_hint_s))
-        self.sightings = next(filter(self._are_credible, followed), [])
+        return next(filter(self._are_credible, followed), [])
 
     def _leads(self, lag_hint_s: float | None) -> Iterator[Sighting]:
         if lag_hint_s is not None:
             yield from filter(
-                None, (self._sight(number, lag_hint_s, 1.0, expected=False) for number in self._outer_bursts())
+                None, (self.sight(number, lag_hint_s, 1.0, expected=False) for number in self._outer_bursts())
             )
         yield from self._scan()
 
@@ -110,7 +112,7 @@ class Survey:
         for score, number, lag_s in sorted(leads, reverse=True)[:3]:
             if score >= _WORTH_A_LOOK and all(abs(lag_s - other_s) > 0.05 for other_s in tried):
                 tried.append(lag_s)
-                if sighting := self._sight(number, lag_s, 2 * self.clock.period_s, expected=False):
+                if sighting := self.sight(number, lag_s, 2 * self.clock.period_s, expected=False):
                     return sighting
         return None
 
@@ -121,9 +123,9 @@ class Survey:
             known = first
             for number in numbers:
                 reach_s = self._reach_s(known, number)
-                sighting = self._sight(number, known.fit.lag_s, reach_s)
+                sighting = self.sight(number, known.fit.lag_s, reach_s)
                 if sighting is None or not sighting.fit.is_clean:
-                    further = self._sight(number, known.fit.lag_s, reach_s + 3.0, expected=False)
+                    further = self.sight(number, known.fit.lag_s, reach_s + 3.0, expected=False)
                     sighting = further if further and further.fit.is_clean else sighting
                 if sighting and not self._is_a_stranger(sighting, known, reach_s):
                     sightings.append(known := sighting)
@@ -137,7 +139,7 @@ class Survey:
         )
         return bool(is_elsewhere and known.fit.is_clean and not sighting.fit.is_clean)
 
-    def _sight(self, number: int, lag_s: float, reach_s: float, expected: bool = True) -> Sighting | None:
+    def sight(self, number: int, lag_s: float, reach_s: float, expected: bool = True) -> Sighting | None:
         """`expected` says that something else points to this lag, so that less proof is needed."""
         burst = self._log.bursts[number]
         margin_s = reach_s + self.clock.period_s

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from rig.arrays import Flags, Floats
-from rig.sync.evidence import Anchor, Doubt, Evidence, Glimpse, Step, count_of_frames, steps_between
+from rig.sync.evidence import Anchor, AnchorPair, Doubt, Evidence, Glimpse, anchor_pairs, count_of_frames
 from rig.sync.frame_clock import FrameClock
 from rig.sync.rates import Rate, Rates, expected_rates
 
@@ -73,7 +73,7 @@ def _judge_clip(evidence: Evidence, expected: Rate | None) -> ClipSync:
     if clock is None or not anchors:
         return ClipSync(evidence.path, "fail", evidence.failure, evidence.pts_s)
     drift_limit = evidence.assumed_drift + clock.rate_error
-    steps = steps_between(anchors)
+    steps = anchor_pairs(anchors)
     slips = [doubt for step in steps if (doubt := _slip_doubt(step, clock, drift_limit, expected))]
     doubts = evidence.doubts + sorted(slips, key=lambda doubt: -doubt.error_s)
     if not steps and not doubts:
@@ -98,7 +98,7 @@ def _judge_clip(evidence: Evidence, expected: Rate | None) -> ClipSync:
     )
 
 
-def _slip_doubt(step: Step, clock: FrameClock, drift_limit: float, expected: Rate | None) -> Doubt | None:
+def _slip_doubt(step: AnchorPair, clock: FrameClock, drift_limit: float, expected: Rate | None) -> Doubt | None:
     period_s = clock.period_s
     counts = step.lost_frame_counts(period_s, 0.0, drift_limit)
     if expected:

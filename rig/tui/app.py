@@ -4,7 +4,7 @@ import asyncio
 import gc
 import tempfile
 import typing
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,9 @@ from textual.binding import Binding
 from textual.css.query import NoMatches
 from textual.screen import ModalScreen, Screen
 
-from rig.capture.states import Phase
-from rig.daemon.views import Snapshot, TrialView
-from rig.errors import RefusedError, RigError
+from rig.capture.states import TAKE_PHASES, Phase
+from rig.daemon.views import Snapshot
+from rig.errors import PreflightError, RefusedError, RigError
 from rig.study.protocol import Protocol
 from rig.tui import words
 from rig.tui.dialogs import Form, Pick
@@ -32,11 +32,11 @@ from rig.tui.screens.verdict import VerdictScreen
 
 # A second Enter within this of the last is a bounce, or a key held down.
 BOUNCE_S = 0.6
-_TAKE_PHASES = (Phase.STARTING, Phase.OPENING, Phase.RECORDING, Phase.CLOSING)
 _STEP_SCREENS: dict[str, type[RigScreen]] = {
     "briefing": BriefingScreen,
     "preflight": PreflightScreen,
     "record": RecordScreen,
+    "review": VerdictScreen,
     "consent": OverviewScreen,
     "collect": CloseScreen,
     "close": CloseScreen,
@@ -44,9 +44,15 @@ _STEP_SCREENS: dict[str, type[RigScreen]] = {
 
 
 class Faults(typing.Protocol):
+    """The demo's hands on the simulated rig."""
+
     def states(self) -> dict[str, bool]: ...
 
     def switch(self, label: str, is_on: bool) -> None: ...
+
+    def press_record(self, cameras: Iterable[str], is_on: bool) -> None: ...
+
+    def card_of(self, camera: str) -> Path: ...
 
 
 class RigApp(App[None]):
@@ -77,12 +83,11 @@ class RigApp(App[None]):
         super().__init__()
         self.link, self.is_watching = Link(study, operator), is_watching
         self.last_participant: str | None = None
-        self._restart_daemon, self._faults = restart_daemon, faults
+        self._restart_daemon, self.faults = restart_daemon, faults
         self._is_connected = False
         self._is_following = True
         # A screen that the operator asked for, in place of the one that is due.
         self._detour: type[RigScreen] | None = None
-        self.chosen_trial: TrialView | None = None
         self.is_bouncing = False
         self._enter_pressed_s = 0.0
         self._base: RigScreen | None = None
@@ -100,7 +105,7 @@ class RigApp(App[None]):
             remedy = "Press Ctrl+R to start it again." if self._restart_daemon else "Quit, and start again."
             return [f"The daemon does not answer. Any recording goes on, and will be recovered. {remedy}"]
         alerts = [f"{alert.device}: {alert.text}" for alert in self.snapshot.alerts if alert.level == "failure"]
-        is_on_screen = isinstance(self._base, PreflightScreen) and (self.snapshot.failure or "").startswith("Preflight")
+        is_on_screen = isinstance(self._base, PreflightScreen) and self.snapshot.failure_kind == PreflightError.__name__
         return alerts + ([self.snapshot.failure] if self.snapshot.failure and not is_on_screen else [])
 
     def on_mount(self) -> None:
@@ -164,8 +169,8 @@ class RigApp(App[None]):
     def tell(self, message: str) -> None:
         self.notify(message, timeout=4, markup=False)
 
-    def follow_session(self, chosen_trial: TrialView | None = None) -> None:
-        self._is_following, self._detour, self.chosen_trial = True, None, chosen_trial
+    def follow_session(self) -> None:
+        self._is_following, self._detour = True, None
         self.run_action_steps(self._route())
 
     def leave_session(self) -> None:
@@ -206,17 +211,14 @@ class RigApp(App[None]):
         await self._route()
 
     def _screen_due(self) -> type[RigScreen]:
-        phase, session = self.snapshot.phase, self.snapshot.session
-        if phase in _TAKE_PHASES:
+        """The daemon's next step, unless the operator has gone elsewhere. A take always brings them back."""
+        if self.snapshot.phase in TAKE_PHASES:
             self._is_following, self._detour = True, None
-            self.chosen_trial = self.chosen_trial if phase == Phase.STARTING else None
-            return RecordScreen
-        if not self._is_following or session is None or session.next_step == "consent":
+        if not self._is_following or (session := self.snapshot.session) is None or session.next_step == "consent":
             self._detour = None
             return OverviewScreen
-        if phase in (Phase.COLLECTING, Phase.RECOVERING) or session.next_step == "review":
-            return VerdictScreen
-        return self._detour or _STEP_SCREENS[session.step_towards_recording if self.chosen_trial else session.next_step]
+        due = _STEP_SCREENS[session.next_step]
+        return due if due is VerdictScreen else self._detour or due
 
     async def _route(self) -> None:
         async with self._routing:
@@ -232,7 +234,7 @@ class RigApp(App[None]):
                     screen.update_all()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return self._faults is not None if action == "faults" else True
+        return self.faults is not None if action == "faults" else True
 
     async def action_quit(self) -> None:
         if not isinstance(self.screen, ModalScreen):
@@ -241,7 +243,7 @@ class RigApp(App[None]):
     async def _confirm_quit(self) -> None:
         text = (
             "The demo's simulated rig ends too."
-            if self._faults
+            if self.faults
             else "Any recording goes on. `rig tui` comes back to this step."
         )
         question = Pick("Close this window?", text, {"y": "Close it"})
@@ -275,8 +277,8 @@ class RigApp(App[None]):
                 faults.switch(label, not states[label])
                 self.tell(f"Done: {options[key]}.")
 
-        if self._faults:
-            self.run_action_steps(choose(self._faults))
+        if self.faults:
+            self.run_action_steps(choose(self.faults))
 
     def action_restart_daemon(self) -> None:
         if self._restart_daemon and not self._is_connected:

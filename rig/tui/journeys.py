@@ -1,8 +1,12 @@
 """Ways through several dialogs that more than one screen leads into."""
 
+import asyncio
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rig.capture.states import Phase
 from rig.daemon.views import ParticipantView, StudyView, TrialView
+from rig.errors import InputError
 from rig.study.records import Erasure
 from rig.tui.dialogs import Form, Pick
 from rig.tui.screens.consent import ConsentScreen
@@ -53,8 +57,8 @@ async def open_session(rig: "RigApp", participant: str, trial: TrialView | None 
         if not await rig.push_screen_wait(question):
             return
         await rig.command("end-session")
-    await rig.command("start-session", participant=participant)
-    rig.follow_session(trial)
+    await rig.command("start-session", participant=participant, task=trial and trial.task, run=trial and trial.run)
+    rig.follow_session()
 
 
 async def tend_cards(rig: "RigApp") -> None:
@@ -63,11 +67,57 @@ async def tend_cards(rig: "RigApp") -> None:
         {"g": f"Collect the clips that are not saved yet ({study.clips_to_collect})"} if study.clips_to_collect else {}
     )
     options |= {"y": f"Clear the saved clips from the cards ({study.clips_to_clear})"} if study.clips_to_clear else {}
+    options |= {"i": f"Import a hand-started camera's card ({owed_cards(study)})"} if study.cards_owed else {}
     text = "A clip is deleted only after a second read has matched our copy. That takes as long as downloading it did."
     if not options:
         rig.tell("No take of this study is on the cards.")
     elif answer := await rig.push_screen_wait(Pick("The cameras' cards", text * ("y" in options), options)):
-        await rig.command("collect" if answer == "g" else "clear-cards")
+        await (import_card(rig, study) if answer == "i" else rig.command("collect" if answer == "g" else "clear-cards"))
+
+
+def owed_cards(study: StudyView) -> str:
+    return ", ".join(f"{camera}: {takes} take{'s' * (takes > 1)}" for camera, takes in study.cards_owed.items())
+
+
+async def import_card(rig: "RigApp", study: StudyView) -> None:
+    first = next(iter(study.cards_owed))
+    if rig.faults:
+        await asyncio.to_thread(rig.faults.press_record, study.cards_owed, False)
+    cameras = {name: name for name in study.cards_owed}
+    which = [Question("camera", "Camera", cameras)] if len(cameras) > 1 else []
+    folder = Question("folder", "Folder", answer=str(rig.faults.card_of(first)) if rig.faults else _mounted_card())
+    text = "Stop the camera, and put its card in a reader. Only this study's takes are copied, and without sound."
+
+    async def send(answers: dict[str, str]) -> None:
+        source = Path(answers["folder"].strip("'\"")).expanduser().absolute()
+        if not source.exists():
+            raise InputError(f"{source} does not exist. Check that the card is in the reader.")
+        await rig.command("import", source=str(source), camera=answers.get("camera", first))
+        while rig.snapshot.phase == Phase.IMPORTING:
+            await asyncio.sleep(0.1)
+        if not rig.snapshot.failure:
+            await rig.push_screen_wait(
+                Pick("The import has finished", _report(rig.snapshot.imported), {}, cancel="Close")
+            )
+
+    await rig.submit(Form(f"Import the card of {' or '.join(cameras)}", text, [*which, folder], "Import"), send)
+
+
+def _mounted_card() -> str:
+    import psutil
+
+    folders = (disk.mountpoint for disk in psutil.disk_partitions())
+    return next((folder for folder in folders if any(Path(folder).glob("DCIM/*"))), "")
+
+
+def _report(imported: list[dict[str, str]]) -> str:
+    lines = [
+        f"{Path(clip['clip']).name} ({clip['outcome']}): {detail}"
+        for clip in imported
+        if clip["outcome"] in ("imported", "refused")
+        for detail in clip["detail"].split("; ")
+    ]
+    return "\n".join(lines) or "None of its files shows a take that lacks this camera. Check that it is the right card."
 
 
 async def withdraw(rig: "RigApp", view: ParticipantView) -> None:

@@ -14,8 +14,8 @@ import cv2
 import numpy as np
 import psutil
 
-from rig.devices.config import EndoscopeConfig, RigConfig, rig_to_toml
-from rig.media.live import CRASH_SAFE_MATROSKA
+from rig.devices.config import RigConfig, rig_to_toml
+from rig.media.live_recording import CRASH_SAFE_MATROSKA
 from tests.support.running import RunningRig, end, new_study, start_tui
 
 
@@ -55,9 +55,7 @@ def serve(listener, fps, is_raw):
 def run(folder, minutes, uncompressed):
     fps, listener = 25 if uncompressed else 60, socket.create_server(("127.0.0.1", 0))
     multiprocessing.Process(target=serve, args=(listener, fps, uncompressed), daemon=True).start()
-    source = EndoscopeConfig(
-        source=f"tcp://127.0.0.1:{listener.getsockname()[1]}", driver="stream", width=1920, height=1080
-    )
+    source = dict(source=f"tcp://127.0.0.1:{listener.getsockname()[1]}", driver="stream", width=1920, height=1080)
     (folder / "rig.toml").write_text(rig_to_toml(RigConfig(simulated=True, endoscope=source)))
     rig = RunningRig(new_study(folder / "study", "laparoscopy"), folder)
     rig.start_daemon()

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from calibration.motion import motion_between
-from rig.capture.learnt import CameraFacts
-from rig.capture.steadiness import Baseline
+from rig.capture.camera_movement import Baseline
+from rig.capture.selftest_results import CameraFacts
 from tests.support.bumps import CHANGES, movement_in_pair, pair
 
 

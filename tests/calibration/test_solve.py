@@ -14,7 +14,7 @@ from calibration.detection import identify
 from calibration.formats import exports, read_cameras
 from calibration.solve import calibrate
 from calibration.views import Track
-from rig.calibrate.run import solve_files
+from rig.calibration_workflow.from_files import solve_files
 from rig.errors import InputError, RigError
 from rig.sim.board import waved_pose
 from tests.support import scoring

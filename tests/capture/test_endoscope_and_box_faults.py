@@ -72,7 +72,7 @@ def test_without_a_closing_burst_nothing_passes(rig):
 
 def test_a_take_that_cannot_start_is_closed_and_its_trial_stays_due(rig):
     rig.fault("endo", "unplugged")
-    with pytest.raises(RigError, match="Endoscope"):
+    with pytest.raises(RigError, match="endo: "):
         rig.job("start-take")
     assert rig.take().status == "rejected"
     assert rig.client.status()["session"]["trials"][0]["state"] == "to do"

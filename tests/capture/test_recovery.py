@@ -12,7 +12,7 @@ shared_rig, rig = rig_fixtures("--cameras", 2)
 
 def recorder_of(rig):
     return next(
-        one for one in psutil.Process(rig.daemon.pid).children() if "rig.devices.endoscope.recorder" in one.cmdline()
+        one for one in psutil.Process(rig.daemon.pid).children() if "rig.devices.live.recorder" in one.cmdline()
     )
 
 

@@ -6,11 +6,10 @@ import time
 import numpy as np
 import pytest
 
-from rig.capture.learnt import CameraFacts, Learnt, read_learnt
-from rig.capture.planning import missing
+from rig.capture.selftest_results import CameraFacts, SelfTestResults, read_results
 from rig.cli.children import start_simulator
-from rig.devices.discovery import bus_of_capture_device
-from rig.doctor import bandwidth_checks
+from rig.devices.chdk.kind import bandwidth_checks
+from rig.devices.usb_buses import bus_of_video_device
 from rig.selftest.findings import findings
 from rig.selftest.observations import Observations, TrialTake
 from rig.selftest.report import write_report
@@ -23,6 +22,7 @@ from tests.support import records
 from tests.support.running import RunningRig, end, new_study, rig_command
 
 
+@pytest.mark.slow
 def test_the_self_test_measures_the_rig_names_what_is_wrong_and_the_daemon_goes_by_it(tmp_path):
     simulator = start_simulator(folder := tmp_path / "simulator", "--cameras", "2", "--link-mb-per-s", "5")
     rig = RunningRig(new_study(tmp_path / "study"), folder)
@@ -53,7 +53,7 @@ def test_the_self_test_measures_the_rig_names_what_is_wrong_and_the_daemon_goes_
 
         rig.mend_all()
         rig.start_daemon()
-        assert list(json.loads((rig.study / "rates.json").read_text())) == [truth.serial]
+        assert truth.serial in json.loads((rig.study / "rates.json").read_text())
         rig.seat()
         rig.job("start-take")
         assert set(rig.call("views")) == {"C1", "endo"}
@@ -69,11 +69,11 @@ def test_a_shared_or_slow_usb_bus_is_named(tmp_path):
     (device := tmp_path / "devices/pci0000:00/usb3/3-1/3-1:1.0").mkdir(parents=True)
     (node := tmp_path / "class/video4linux/video7").mkdir(parents=True)
     (node / "device").symlink_to(device)
-    assert bus_of_capture_device("/dev/video7", tmp_path) == 3
-    slow, shared = bandwidth_checks([(1, True), (3, False)], 3)
+    assert bus_of_video_device("/dev/video7", tmp_path) == 3
+    slow, shared = bandwidth_checks([(1, True), (3, False)], {"endo": 3})
     assert "USB 1 speed: 1" in slow.text
     assert "shares bus 3" in shared.text
-    assert not list(bandwidth_checks([(1, False)], 3))
+    assert not list(bandwidth_checks([(1, False)], {"endo": 3}))
 
 
 @pytest.mark.parametrize("lost", [0, 1, 2])
@@ -82,8 +82,8 @@ def test_a_camera_that_gives_no_clip_in_one_take_is_reported(store, lost):
     takes = []
     for number in range(3):
         take = decisions.accept(store, records.record(store), None, "tester")
-        folder, gone = store.folder_of(take), missing(take.streams[0].changed(file=None), "It crashed.")
-        takes.append(TrialTake(take.with_stream(gone) if number == lost else take, folder, 0, {"C1": [4]}, None))
+        folder, gone = store.folder_of(take), take.streams[0].changed(file=None).as_missing("It crashed.")
+        takes.append(TrialTake(take.with_stream(gone) if number == lost else take, folder, 0, {"C1": ["4"]}, None))
     found = findings(Observations(takes=takes, restarted={"C1"})).findings
     assert [one.text for one in found if one.level == "failure"] == ["It crashed."]
 
@@ -91,10 +91,11 @@ def test_a_camera_that_gives_no_clip_in_one_take_is_reported(store, lost):
 def test_a_later_test_keeps_what_it_did_not_measure(tmp_path):
     before = {"A": CameraFacts(drift_ppm=5, return_degrees=0.1), "B": CameraFacts(drift_ppm=7)}
     for cameras in (before, {"A": CameraFacts(drift_ppm=6)}):
-        write_report(Learnt(created_utc=now_utc(), cameras=cameras), tmp_path / "rig.toml")
-    assert read_learnt(tmp_path / "rig.toml").cameras == before | {"A": CameraFacts(drift_ppm=6, return_degrees=0.1)}
+        write_report(SelfTestResults(created_utc=now_utc(), cameras=cameras), tmp_path / "rig.toml")
+    assert read_results(tmp_path / "rig.toml").cameras == before | {"A": CameraFacts(drift_ppm=6, return_degrees=0.1)}
 
 
+@pytest.mark.slow
 def test_a_box_that_is_lost_in_mid_test_fails_it_and_the_doctor_names_each_fault(tmp_path):
     simulator = start_simulator(folder := tmp_path / "simulator", "--cameras", "1")
     try:

@@ -1,8 +1,8 @@
 import subprocess
 import sys
 
+from rig.devices.chdk.kind import find_cameras
 from rig.devices.config import read_rig
-from rig.devices.discovery import find_cameras
 from rig.sim.simulator import simulate
 from tests.support.usb_bus import UsbBus, UsbCamera
 

@@ -6,10 +6,10 @@ import time
 
 import numpy as np
 import pytest
-import serial
 
 from rig.devices.box.driver import TriggerBox
 from rig.devices.box.lines import LineReader, encode_line
+from rig.devices.box.ports import open_port
 from rig.devices.firmware import firmware_folder
 from rig.errors import DeviceError
 from rig.sim.faults import set_fault
@@ -141,7 +141,7 @@ def test_a_reset_in_a_burst_is_noticed_and_survived(hardware, box):
 
 def test_damaged_lines_are_ignored_and_a_repeated_one_is_obeyed_once(hardware):
     reader, heard = LineReader(), []
-    with serial.Serial(hardware.port, 115_200, timeout=0.05) as port:
+    with open_port(hardware.port, baudrate=115_200, timeout=0.05) as port:
 
         def answer_to(line):
             def ask():

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rig.devices.camera import ptp
-from rig.devices.camera.live_view import decode_live_view
+from rig.devices.chdk import ptp
+from rig.devices.chdk.live_view import decode_live_view
 from rig.errors import DeviceError
 
 words = st.integers(0, 2**32 - 1)

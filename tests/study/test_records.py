@@ -8,7 +8,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from rig.daemon import desk
+from rig.daemon import study_commands
 from rig.daemon.messages import Move
 from rig.errors import InputError, RefusedError
 from rig.schemas import write_schemas
@@ -209,7 +209,9 @@ def test_a_moved_practice_take_stays_practice_and_its_reasons_follow_it_into_era
     right = records.seat(store)
     records.seat(store)
     take = decisions.reject(store, records.record(store, practice=True), "secret reason", "tester")
-    moved = desk.handle(store, Move(name="move", take=take.take_id, participant=right.id, reason="Misfiled."), "tester")
+    moved = study_commands.handle(
+        store, Move(name="move", take=take.take_id, participant=right.id, reason="Misfiled."), "tester"
+    )
     assert (moved.participant, moved.status, moved.run) == (right.id, "practice", 0)
     decisions.move(store, moved, store.participant("P002"), store.protocol.trial("incision", 1), "secret", "tester")
     decisions.move(store, store.takes[take.take_id], right, store.protocol.trial("incision", 1), "secret", "tester")

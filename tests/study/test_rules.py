@@ -10,7 +10,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from rig.daemon import desk
+from rig.daemon import study_commands
 from rig.daemon.messages import Request
 from rig.errors import RigError
 from rig.study import visits
@@ -43,7 +43,7 @@ class Study(RuleBasedStateMachine):
             {"id": "1", "operator": "tester", "command": {"name": name, **arguments}}
         ).command
         with suppress(RigError):
-            desk.handle(self.store, command, "tester")
+            study_commands.handle(self.store, command, "tester")
             return True
         return False
 

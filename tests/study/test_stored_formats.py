@@ -1,5 +1,6 @@
 """Every later version must open this study whole. Never change the fixture; add another for a new format."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -8,10 +9,12 @@ import pytest
 from rig.dataset import open_study
 from rig.study import consent, visits
 from rig.study.derived import exports_with
+from rig.study.manifest import Manifest, further_stream_name
 from rig.study.store import open_store
 from rig.study.verify import verify
 from tests.support import studies
 from tests.support.commands import rig
+from tests.support.running import new_study
 
 STUDY_V1 = Path(__file__).parents[1] / "fixtures" / "study-v1"
 
@@ -35,3 +38,28 @@ def test_recording_goes_on_in_it(tmp_path):
         visits.start_session(store, store.participant("P001"), "tester")
         assert studies.film(store, 0.2).stem == "sub-P001_ses-02_task-incision_run-02_take-02"
     assert verify(tmp_path / "study").problems == []
+
+
+@pytest.mark.parametrize(("serial", "views"), [("same", ["C1", "C1"]), ("another", ["C1", "C1b"])])
+def test_format_1_tells_a_second_copy_from_a_camera_with_a_similar_name(serial, views):
+    manifest = json.loads(next(STUDY_V1.rglob("manifest.json")).read_text())
+    first = manifest["streams"][0] | {"serial": "same"}
+    streams = Manifest.model_validate(
+        manifest | {"streams": [first, first | {"name": "C1b", "serial": serial}]}
+    ).streams
+    assert [stream.view for stream in streams] == views
+    assert streams[1].replaces == ("C1" if serial == "same" else None)
+
+
+def test_views_with_similar_names_keep_their_own_video_and_masks(tmp_path):
+    with open_store(new_study(tmp_path / "study")) as store:
+        studies.seat(store)
+        studies.film(store, 1, [studies.Filming("C1"), studies.Filming("C1b", size=(64, 48))])
+    rig("mask", "C1", "--cover", "0,0,160,120", "--study", store.root)
+    views = open_study(store.root).takes()[0].at(0.5).views
+    assert {name: (view.image.shape[1], view.image.any()) for name, view in views.items()} == {
+        "C1": (160, False),
+        "C1b": (64, True),
+    }
+    assert further_stream_name("C1", ["C1", "c1b"], is_replacement=True) == "C1bb"
+    assert further_stream_name("endo", ["endo", "endo2"]) == "endo3"

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from rig.capture.learnt import CameraFacts
-from rig.capture.steadiness import Baseline
+from rig.capture.camera_movement import Baseline
+from rig.capture.selftest_results import CameraFacts
 from rig.sim.bench import Renderer
 from rig.sim.optics import camera_view
 

@@ -8,19 +8,19 @@ from io import BytesIO
 
 import numpy as np
 
-from rig.capture.filing import file_streams
-from rig.capture.ingest import ingest_clip
-from rig.capture.planning import choose_trial, new_manifest
+from rig.capture.offload.ingest import IngestOrder, ingest
+from rig.capture.offload.saving import save_streams
 from rig.capture.station import Station
-from rig.capture.timeline import Timeline
-from rig.devices.config import CameraConfig, RigConfig
+from rig.capture.take.planning import announce_take, choose_trial
+from rig.capture.take.timeline import Timeline
+from rig.devices.config import RigConfig
+from rig.devices.source import Footage
 from rig.media.writer import Encoding, VideoWriter
 from rig.study import consent, visits
-from rig.study.decisions import act_on
 from rig.study.manifest import CardCopy
 
 NO_SYNC = {"sync = true ": "sync = false "}
-RIG = RigConfig(simulated=True, cameras=[CameraConfig(name="C1", serial="0123")])
+RIG = RigConfig(simulated=True, cameras=[{"name": "C1", "serial": "0123"}])
 
 
 @cache
@@ -44,9 +44,7 @@ def seat(store, group="expert"):
 
 def start(store, task=None, run=None, practice=False):
     trial = choose_trial(store, True, task, run, practice)
-    take = new_manifest(store, Station(RIG, store.protocol.recording, store.root), trial, [], "tester")
-    store.commit(store.info.changed(simulated=True), take, act=act_on(take, "start-take", "tester"))
-    return take
+    return announce_take(store, Station(RIG, store.protocol.recording, store.root), trial, "tester")
 
 
 def stop(store, take, note="a note"):
@@ -62,8 +60,8 @@ def collect(store, take):
     store.disk.make_folder(received.parent)
     received.write_bytes(tiny_clip())
     card = CardCopy(path=f"100___01/{uuid.uuid4().hex[:8]}.MOV", size_bytes=len(tiny_clip()))
-    ingested = ingest_clip(take.streams[0].changed(card=card), received, False, None, 0)
-    return file_streams(store, take, [ingested], "collect", "tester")
+    ingested = ingest(take.streams[0], Footage(received, card=card), IngestOrder(received.parent))
+    return save_streams(store, take.take_id, [ingested], "collect", "tester")
 
 
 def record(store, *trial, **options):

@@ -25,6 +25,7 @@ from rig.study.store import create_study
 def rig_command(*arguments, **environment):
     return subprocess.run(
         [sys.executable, "-m", "rig", *map(str, arguments)],
+        stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
         env=os.environ | {name: str(value) for name, value in environment.items()},
@@ -57,15 +58,20 @@ def errors_from_truth_s(simulator_folder, take_folder, stream):
     """Each frame's measured time minus the simulator's hidden one."""
     times_s = np.array([float(row["time_s"]) for row in read_rows(take_folder / stream.frames_file)])
     truth = simulator_folder / "truth"
-    if stream.card:
-        path = truth / f"{stream.name}_{Path(stream.card.path).stem}.json"
-    else:
+    if stream.delivery == "download":
+        return times_s - json.loads((truth / f"{stream.view}_{Path(stream.card.path).stem}.json").read_text())["time_s"]
 
-        def distance_s(path):
-            return abs(float(path.stem.removeprefix("endo_")) - times_s[0])
+    def own_truth_s():
+        """A stream is a run of the frames that the camera made, and its first is at the nearest true time."""
+        for path in truth.glob(f"{stream.view}_*.json"):
+            with suppress(ValueError):  # It is being written.
+                truth_s = np.array(json.loads(path.read_text())["time_s"])
+                first = np.abs(truth_s - times_s[0]).argmin()
+                if abs(truth_s[first] - times_s[0]) < 0.1 and len(truth_s) >= first + len(times_s):
+                    return truth_s[first : first + len(times_s)].tolist()
+        return None
 
-        path = wait_for(lambda: next((one for one in truth.glob("endo_*.json") if distance_s(one) < 0.3), None))
-    return times_s - json.loads(path.read_text())["time_s"][: len(times_s)]
+    return times_s - wait_for(own_truth_s)
 
 
 def end(process, how=signal.SIGTERM):
@@ -100,8 +106,9 @@ class RunningRig:
         set_fault(self.simulator_folder, device, name, is_on)
         time.sleep(0.15)  # The simulator looks every 50 ms.
 
-    def mend_all(self):
-        write_faults(self.simulator_folder, {device: [] for device in read_faults(self.simulator_folder)})
+    def mend_all(self, but=None):
+        active = read_faults(self.simulator_folder)
+        write_faults(self.simulator_folder, {device: [but] * (but in faults) for device, faults in active.items()})
 
     def until(self, condition):
         return wait_for(lambda: snapshot if condition(snapshot := self.client.status()) else None)
@@ -110,7 +117,7 @@ class RunningRig:
         return self.until(
             lambda now: (
                 now["phase"] == "idle"
-                and all(one["state"] == "ready" for one in now["devices"] if one["name"] != "endo")
+                and all(one["state"] == "ready" for one in now["devices"] if one["delivery"] in ("download", None))
             )
         )
 

@@ -8,8 +8,8 @@ import numpy as np
 from calibration.boards import Board
 from calibration.cameras import triangulate
 from calibration.solve import calibrate
-from rig.calibrate.inputs import open_inputs
-from rig.calibrate.run import tracks_of
+from rig.calibration_workflow.from_files import tracks_of
+from rig.calibration_workflow.inputs import open_inputs
 
 DESK_BOARD = Board.parse("charuco:4x5:54:40.5:DICT_4X4_1000")
 

@@ -8,9 +8,9 @@ from fractions import Fraction
 import cv2
 import numpy as np
 
-from rig.capture.filing import file_streams
-from rig.capture.ingest import Ingested, describe_clip
-from rig.capture.timeline import Timeline
+from rig.capture.offload.ingest import Ingested, describe_clip
+from rig.capture.offload.saving import save_streams
+from rig.capture.take.timeline import Timeline
 from rig.media.clip import Clip
 from rig.media.writer import Encoding, VideoWriter
 from rig.study import consent, decisions, visits
@@ -102,15 +102,29 @@ def film(store, seconds=3.0, views=VIEWS, paint=picture_of_time, accept=True, fl
     clips = [
         _ingested(folder, view, stream, cue_s, seconds, paint) for view, stream in zip(views, streams, strict=True)
     ]
-    take = file_streams(store, take, clips, "collect", "Operator Name")
+    take = save_streams(store, take.take_id, clips, "collect", "Operator Name")
     return decisions.accept(store, take, "Operator Name saw it.", "Operator Name") if accept else take
 
 
 def _stream(view):
     if view.name.startswith("endo"):
-        return Stream(name=view.name, role="endoscope", continues=view.continues)
+        return Stream(
+            name=view.name,
+            view=view.continues or view.name,
+            role="endoscope",
+            delivery="live",
+            continues=view.continues,
+        )
     card = CardCopy(path=f"100___01/{uuid.uuid4().hex[:8]}.MOV", size_bytes=1)
-    return Stream(name=view.name, role="camera", serial=SERIAL + view.name, card=card, settings={"zoom_step": 0})
+    return Stream(
+        name=view.name,
+        view=view.name,
+        role="camera",
+        delivery="download",
+        serial=SERIAL + view.name,
+        card=card,
+        settings={"zoom_step": 0},
+    )
 
 
 def _ingested(folder, view, stream, cue_s, seconds, paint):
@@ -128,4 +142,4 @@ def _ingested(folder, view, stream, cue_s, seconds, paint):
         evidence = Evidence(path, clip.pts_s, failure=f"{path} is unreadable.")
     elif view.verdict != "pass":
         evidence = replace(evidence, doubts=[Doubt("Frames lost.", {"coarse": 1, "rough": 3}[view.verdict] * period_s)])
-    return Ingested(describe_clip(stream, clip, None, None, None, None).stream, path, evidence)
+    return Ingested(describe_clip(stream, clip).stream, path, evidence)

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import usb.backend
 import usb.core
 
-from rig.devices.camera.ptp import Message
+from rig.devices.chdk.ptp import Message
 from rig.sim.responder import takes_data
 
 BULK_OUT, BULK_IN, INTERRUPT_IN = 0x02, 0x81, 0x83
@@ -25,7 +25,7 @@ class UsbCamera:
         self.open_error = None
         self.is_wedged = self.is_stalled = False
         self.largest_read_bytes = 2**30
-        self.resets = 0
+        self.resets = self.port_resets = 0
         self.request, self.arriving, self.transfers = None, b"", deque()
 
     def write(self, data):
@@ -117,9 +117,13 @@ class UsbBus(usb.backend.IBackend):
 
     def bulk_read(self, camera, endpoint, interface, buffer, timeout):
         assert endpoint == BULK_IN
+        assert len(buffer) <= 16 * 2**20 // 32, "Linux has 16 MiB of USB buffers for all cameras together"
         data = camera.read(len(buffer))
         memoryview(buffer)[: len(data)] = data
         return len(data)
+
+    def reset_device(self, camera):
+        camera.port_resets += 1
 
     def clear_halt(self, camera, endpoint):
         camera.is_stalled = False

@@ -14,6 +14,7 @@ import serial
 from rig.arrays import Floats
 from rig.devices.box.clock import BoxClock
 from rig.devices.box.lines import EVENT, PROTOCOL_VERSION, LineReader, encode_line
+from rig.devices.box.ports import open_port
 from rig.errors import DeviceError
 
 _BAUD = 115_200
@@ -57,7 +58,7 @@ class TriggerBox:
             return
         self.close()
         try:
-            self._serial = serial.serial_for_url(self.port, _BAUD, timeout=0.01, write_timeout=1, exclusive=True)
+            self._serial = open_port(self.port, baudrate=_BAUD, timeout=0.01, write_timeout=1, exclusive=True)
         except (OSError, ValueError) as error:
             raise self._error(
                 f"it cannot be opened ({error}). Check its cable, and that you may use serial ports"

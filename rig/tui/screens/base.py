@@ -14,7 +14,7 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Button, DataTable, Footer, Input, Static
 
-from rig.capture.states import Phase
+from rig.capture.states import DOING, Phase
 from rig.daemon.views import DeviceView, Snapshot
 from rig.errors import RigError
 from rig.tui import words
@@ -131,6 +131,11 @@ class RigScreen(Screen[None]):
             self.refresh_bindings()
         self._next = step
 
+    def offer_to_wait(self) -> None:
+        snapshot = self.rig.snapshot
+        progress = ": {} of {}".format(*snapshot.tally) if snapshot.tally else ""
+        self.offer(f"The rig is {DOING[snapshot.phase]}{progress}…")
+
     def go_back(self) -> None:
         if self.is_current:
             self.dismiss()
@@ -180,4 +185,4 @@ class RigScreen(Screen[None]):
 def _badge(device: DeviceView) -> Content:
     """An idle device has not been looked at lately, so it gets no tick."""
     label = device.name if device.state in ("ready", "idle", "recording") else f"{device.name} {device.state}"
-    return words.signed("idle" if device.state in ("idle", "connecting") else device.level, label)
+    return words.signed("idle" if device.state in ("idle", "connecting", "by hand") else device.level, label)

@@ -6,8 +6,7 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from rig.calibrate.progress import Coverage, Progress, Step
-from rig.capture.states import DOING
+from rig.calibration_workflow.progress import Coverage, Progress, Step
 from rig.daemon.views import Snapshot
 from rig.tui import words
 from rig.tui.dialogs import Form, Pick
@@ -21,7 +20,7 @@ _OFFERS: dict[Step, tuple[str, str]] = {
     "fit": ("Fit lenses and poses", "That is enough to fit."),
     "origin": ("Set the origin", "Lay the board on the bench, face up, where the tissue will be."),
     "save": ("Save the calibration", "Take the board away, and set the bench as for a take."),
-    "refit": ("Refit the moved cameras", "At MOVE, show the board to each moved camera and its neighbours."),
+    "refit": ("Refit the changed cameras", "At MOVE, show the board to each moved or new camera and its neighbours."),
 }
 _CUES = {"wait": "Keep clear of the LEDs.", "move": "Move the board slowly, and tilt it.", "working": ""}
 _CELLS = {"#": ("██", "$text-success"), ".": ("░░", "$foreground 40%"), " ": ("  ", "")}
@@ -31,7 +30,7 @@ class CalibrationScreen(RigScreen):
     HELP = (
         "Print the board with `rig calibrate board`, and glue it to something flat. Film rounds of it until nothing "
         "is lacking; the squares show where in each picture it has been. Then fit, set the origin and save. After a "
-        "camera was bumped, Refit needs one round only."
+        "camera was bumped or swapped, Refit needs one round only."
     )
     AUTO_FOCUS = ""
     BINDINGS = [
@@ -69,7 +68,7 @@ class CalibrationScreen(RigScreen):
         big.display = progress.running is not None and progress.cue != "working"
         gallery = self.query_one(Gallery)
         gallery.display = not big.display and (not progress.coverage or self.size.height >= 40)
-        gallery.show({one.name: one.name for one in snapshot.devices if one.has_view})
+        gallery.show({one.name: one.name for one in snapshot.devices if one.has_preview})
         if big.display:
             big.words = f"MOVE {max(0, progress.seconds_left)}" if progress.cue == "move" else "WAIT"
             big.set_classes("-go" if progress.cue == "move" else "-wait")
@@ -87,7 +86,7 @@ class CalibrationScreen(RigScreen):
             parts += [Content(""), _coverage(list(progress.coverage), self.size.width - 8)]
         self.put("progress", words.lines(parts))
         if not self.is_idle:
-            self.offer(f"The rig is {DOING[snapshot.phase]}…")
+            self.offer_to_wait()
         elif is_done:
             self.offer("Done", self.go_back)
         else:

@@ -7,7 +7,6 @@ from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from rig.capture.states import DOING
 from rig.daemon.views import ParticipantView, Snapshot, StudyView
 from rig.tui import journeys, words
 from rig.tui.dialogs import Pick
@@ -47,8 +46,7 @@ class CloseScreen(SessionScreen):
             words.text(f"Ask {session.participant} to wait: not every take has a verdict" if must_collect else title),
         )
         if not self.is_idle:
-            progress = ": {} of {}".format(*snapshot.cards_cleared) if snapshot.cards_cleared else ""
-            self.offer(f"The rig is {DOING[snapshot.phase]}{progress}…")
+            self.offer_to_wait()
         elif must_collect:
             self.offer("Collect the clips", self.action_collect)
         else:
@@ -75,11 +73,14 @@ class CloseScreen(SessionScreen):
             summary.append(
                 words.signed("warning", f"Clips not collected yet: {study.clips_to_collect}. Press c to collect them.")
             )
+        if study.cards_owed:
+            text = f"Cards to import: {journeys.owed_cards(study)}. Stop the camera, then press c."
+            summary.append(words.signed("warning", text))
         if study.clips_to_clear:
             summary.append(
                 words.text(f"Clips saved here and still on the cards: {study.clips_to_clear}. Press c to clear them.")
             )
-        elif not study.clips_to_collect:
+        elif not study.clips_to_collect and not study.cards_owed:
             summary.append(words.signed("ok", "No take of this study is on the cards."))
         self.put("summary", words.lines(summary))
 

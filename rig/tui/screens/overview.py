@@ -5,7 +5,6 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.widgets import DataTable, Input, Static
 
-from rig.capture.states import DOING
 from rig.daemon.views import ParticipantRow, Snapshot, StudyView
 from rig.tui import journeys, words
 from rig.tui.dialogs import Form
@@ -60,7 +59,7 @@ class OverviewScreen(RigScreen):
         self.reload_on_change((snapshot.step, snapshot.revision), self._load)
         row = self._selected
         if not self.is_idle:
-            self.offer(f"The rig is {DOING[snapshot.phase]}…")
+            self.offer_to_wait()
         elif row is None and self.query_one(Input).value and not self._rows:
             self.offer("Nobody matches. Clear the search", self.action_clear_search)
         elif row is None:
@@ -94,6 +93,7 @@ class OverviewScreen(RigScreen):
                 row.attention for row in study.participants
             ),
             f"Clips not collected yet: {study.clips_to_collect} (press c)": study.clips_to_collect,
+            f"Cards still to import: {journeys.owed_cards(study)} (press c)": study.cards_owed,
             **dict.fromkeys(study.damage[:2], True),
         }
         found = [words.signed("warning", need) for need, applies in needs.items() if applies]

@@ -11,7 +11,7 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from rig.capture.checks import Check, failures
+from rig.checks import Check, failures
 from rig.daemon.views import Snapshot, Thumbnail
 from rig.errors import RigError
 from rig.study.protocol import PRIVACY_STEP
@@ -79,7 +79,7 @@ class PreflightScreen(SessionScreen):
                 ]
             ),
         )
-        views = [device.name for device in snapshot.devices if device.has_view]
+        views = [device.name for device in snapshot.devices if device.has_preview]
         self.query_one(Gallery).show({name: name for name in views})
         if not self.is_idle:
             self.offer("Checking every device. Keep hands clear of the LEDs…")

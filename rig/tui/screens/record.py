@@ -1,5 +1,6 @@
 """Before and during a take."""
 
+import asyncio
 import time
 
 from textual.app import ComposeResult
@@ -54,7 +55,7 @@ class RecordScreen(SessionScreen):
 
     def show(self, snapshot: Snapshot) -> None:
         session, take, phase = snapshot.session, snapshot.take, snapshot.phase
-        subject = take or self.rig.chosen_trial or (session and session.next_trial)
+        subject = take or (session and session.next_trial)
         again = f" · take {take.number}" if take and take.number > 1 else ""
         self.put("title", words.text(subject.title + again if subject else ""))
         self.put("instructions", words.text(subject.instructions if subject else ""))
@@ -77,7 +78,7 @@ class RecordScreen(SessionScreen):
         gallery = self.query_one(Gallery)
         gallery.display = phase == Phase.RECORDING and self.size.width >= 130
         # Cameras give pictures during a take only where the self-test has shown that to be harmless.
-        views = [one.name for one in snapshot.devices if one.is_endoscope or gallery.has(one.name)]
+        views = [one.name for one in snapshot.devices if one.previews_in_takes]
         gallery.show({name: name for name in views})
         gallery.set_class(len(views) > 1, "-several")
         self.set_class(phase != Phase.IDLE, "-rolling")
@@ -104,11 +105,9 @@ class RecordScreen(SessionScreen):
             self.offer("Starting…")
         else:
             waiting = session.uncollected_takes if session else 0
-            self._announce(
-                "READY",
-                f"Takes waiting to be collected: {waiting}" if waiting else "Nothing is being recorded.",
-                "-ready",
-            )
+            caption = f"Takes waiting to be collected: {waiting}." if waiting else "Nothing is being recorded."
+            reminder = f" Start {' and '.join(snapshot.hand_started)} by hand first." if snapshot.hand_started else ""
+            self._announce("READY", caption + reminder, "-ready")
             self.offer("Start the take", self.action_start)
 
     def _announce(self, big: str, caption: str, mood: str) -> None:
@@ -125,7 +124,7 @@ class RecordScreen(SessionScreen):
         if action == "collect":
             return self.is_idle and bool(snapshot.session and snapshot.session.uncollected_takes)
         if action == "skip":
-            return self.is_idle and self.rig.chosen_trial is None
+            return self.is_idle and not (snapshot.session and snapshot.session.is_trial_chosen)
         return self.is_idle if action in ("practise", "devices") else super().check_action(action, parameters)
 
     def action_devices(self) -> None:
@@ -133,20 +132,30 @@ class RecordScreen(SessionScreen):
 
     @action
     async def action_start(self) -> None:
-        trial = self.rig.chosen_trial
-        await self.rig.command("start-take", **({"task": trial.task, "run": trial.run} if trial else {}))
+        await self._start()
 
     @action
     async def action_practise(self) -> None:
         text = "It is recorded like any other take, and stays out of the data set."
         if await self.app.push_screen_wait(Pick("Record a practice take?", text, {"y": "Start a practice take"})):
-            await self.rig.command("start-take", practice=True)
+            await self._start(practice=True)
+
+    async def _start(self, practice: bool = False) -> None:
+        step, by_hand = self.rig.snapshot.step, self.rig.snapshot.hand_started
+        if by_hand:
+            text = "Press its record button, unless it is still running. Look for its red light."
+            question = Pick(f"Start {' and '.join(by_hand)} by hand", text, {"y": "It is recording: start the take"})
+            if not await self.app.push_screen_wait(question):
+                return
+            if self.rig.faults:
+                await asyncio.to_thread(self.rig.faults.press_record, by_hand, True)
+        await self.rig.command("start-take", step, practice=practice)
 
     @action
     async def action_stop(self) -> None:
         step = self.rig.snapshot.step
         options = {"y": "Stop, and see the verdict"}
-        if any(device.has_view and not device.is_endoscope for device in self.rig.snapshot.devices):
+        if any(device.delivery == "download" for device in self.rig.snapshot.devices):
             options["l"] = "Stop, and collect later"
         if answer := await self.app.push_screen_wait(Pick("Stop the take?", "", options, cancel="Keep recording")):
             await self.rig.command("stop-take", step, collect_later=answer == "l")

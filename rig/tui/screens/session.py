@@ -14,7 +14,6 @@ class SessionScreen(RigScreen):
     BINDINGS = [
         Binding("e", "end_session", "End"),
         Binding("b", "refit", "Refit"),
-        Binding("b", "calibrate", "Calibrate"),
         Binding("escape", "overview", "Study"),
     ]
 
@@ -24,20 +23,15 @@ class SessionScreen(RigScreen):
         review, current = snapshot.session and snapshot.session.review, snapshot.calibration.current
         if review and current and review.warnings and review.calibration_id == current.id:
             return True
-        return any(check.subject == "pose" and check.level != "ok" for check in snapshot.checks)
+        return any(check.subject in ("pose", "calibration") and check.level != "ok" for check in snapshot.checks)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "refit":
             return self.is_idle and self._has_moved_camera
-        if action == "calibrate":
-            return self.is_idle and any(check.subject == "calibration" for check in self.rig.snapshot.checks)
         return self.is_idle if action in ("end_session", "overview") else True
 
     def action_refit(self) -> None:
         self.app.push_screen(CalibrationScreen(has_moved_camera=True))
-
-    def action_calibrate(self) -> None:
-        self.app.push_screen(CalibrationScreen())
 
     def action_overview(self) -> None:
         self.rig.leave_session()

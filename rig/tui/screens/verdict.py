@@ -6,7 +6,6 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from rig.capture.states import DOING
 from rig.daemon.views import Snapshot, TransferView
 from rig.study.manifest import Manifest, Stream
 from rig.tui import words
@@ -14,6 +13,8 @@ from rig.tui.dialogs import reason_form
 from rig.tui.screens.base import action
 from rig.tui.screens.session import SessionScreen
 from rig.tui.widgets.gallery import Gallery
+
+_STOP_BY_HAND = "Stop {} by hand now, or leave it running for the next take."
 
 
 class VerdictScreen(SessionScreen):
@@ -54,9 +55,9 @@ class VerdictScreen(SessionScreen):
         if take is None:
             self.put("title", words.text(snapshot.take.title if snapshot.take else ""))
             self.put("views", words.columns([_transfer_row(transfer) for transfer in snapshot.transfers]))
-            self.offer(f"The rig is {DOING[snapshot.phase]}…")
+            self.offer_to_wait()
             return
-        outcome = words.signed("failure", "Not all is well") if take.complaints else words.signed("ok", "All is well")
+        outcome = _outcome(take)
         title = snapshot.session.review_title if snapshot.session else ""
         self.put("title", outcome + words.text(f" · {title} · take {take.take}"))
         header = [words.muted(label) for label in ("View", "Verdict", "Frames", "Offset", "Bound", "")]
@@ -64,8 +65,9 @@ class VerdictScreen(SessionScreen):
         problems = [words.text(complaint, "bold $text-error") for complaint in take.complaints]
         remedy = " Press b to refit it." * self._has_moved_camera
         warnings = [words.signed("warning", warning + remedy) for warning in take.warnings]
-        self.put("views", words.lines([*problems, *warnings, table]))
-        gallery.show({stream.name: stream.name for stream in take.streams})
+        by_hand = [words.signed("current", _STOP_BY_HAND.format(view)) for view in take.awaited_views]
+        self.put("views", words.lines([*problems, *warnings, *by_hand, table]))
+        gallery.show({stream.view: stream.view for stream in take.streams if stream.state != "awaited"})
         if take.is_practice:
             self.offer("Put the practice take aside", self.action_accept)
         elif take.complaints:
@@ -109,6 +111,14 @@ class VerdictScreen(SessionScreen):
                 await self.rig.command("reject", take=take.take_id, reason=answers["reason"])
 
 
+def _outcome(take: Manifest) -> Content:
+    if take.complaints:
+        return words.signed("failure", "Not all is well")
+    if take.absent_views:
+        return words.signed("warning", f"Recorded without {', '.join(take.absent_views)}")
+    return words.signed("ok", "All is well so far" if take.awaited_views else "All is well")
+
+
 def _transfer_row(transfer: TransferView) -> list[Content]:
     share = transfer.done_bytes / transfer.size_bytes if transfer.size_bytes else float(transfer.stage != "waiting")
     amount = f"{transfer.done_bytes / 1e6:.0f} of {transfer.size_bytes / 1e6:.0f} MB" if transfer.size_bytes else ""
@@ -122,15 +132,18 @@ def _transfer_row(transfer: TransferView) -> list[Content]:
 
 def _stream_row(take: Manifest, stream: Stream) -> list[Content]:
     sync, is_saved = stream.sync, stream.state == "saved"
-    verdict = sync.verdict if is_saved else {"pending": "on card"}.get(stream.state, stream.state)
+    verdict = (
+        sync.verdict if is_saved else {"pending": "on card", "awaited": "to import"}.get(stream.state, stream.state)
+    )
+    level = "failure" if not is_saved else "warning" if stream.problem else sync.verdict
     notes = {
-        f"overridden: {take.overrides.get(stream.name)}": stream.name in take.overrides,
+        f"overridden: {take.overrides.get(stream.view)}": stream.view in take.overrides,
         f"{stream.drops} dropped": stream.drops,
         f"{stream.repeats} repeated": stream.repeats,
     }
     return [
         words.text(stream.name, "bold"),
-        words.signed("failure" if not is_saved else "warning" if stream.problem else sync.verdict, verdict),
+        words.signed("idle" if stream.state == "awaited" else level, verdict),
         words.text("-" if stream.frames is None else str(stream.frames)),
         words.text("-" if sync.offset_s is None else f"{sync.offset_s - take.started_s:+.4f} s"),
         words.text("-" if sync.error_bound_s is None else f"±{sync.error_bound_s * 1e3:.1f} ms"),

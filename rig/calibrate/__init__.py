@@ -1,1 +1,0 @@
-"""Feeds files to the `calibration` package."""

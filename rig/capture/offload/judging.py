@@ -1,0 +1,118 @@
+"""Judging a take's sync from what was measured in its streams, and from the clock rates that the study has learnt."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from rig.arrays import Floats
+from rig.errors import InputError
+from rig.study.manifest import FLASHES_FILE, Manifest, Stream, Sync
+from rig.study.measurement import Measurement
+from rig.study.store import Store
+from rig.sync.evidence import Anchor, Doubt, Evidence
+from rig.sync.flashes import FlashLog
+from rig.sync.frame_clock import FrameClock
+from rig.sync.rates import Rates, learn_rates, rates_to_json, read_rates
+from rig.sync.verdict import ClipSync, judge
+
+RATES_FILE = "rates.json"
+_NO_FLASHES = "The LED was never flashed. Check the trigger box."
+_NO_CLOSING = "There was no closing burst, so a lost frame cannot be ruled out. Check the trigger box."
+_NO_OPENING = "There was no opening burst, so a lost frame cannot be ruled out. Check the trigger box."
+
+
+def flashes_of(store: Store, take: Manifest) -> FlashLog | None:
+    try:
+        return FlashLog.read(store.folder_of(take) / FLASHES_FILE) if take.sync_required else None
+    except InputError:
+        return None
+
+
+def measurement_of(evidence: Evidence) -> Measurement:
+    clock = evidence.clock
+    return Measurement.model_validate(
+        {
+            "failure": evidence.failure,
+            "bursts": [asdict(anchor) for anchor in evidence.anchors],
+            "doubts": [asdict(doubt) for doubt in evidence.doubts],
+            "clock": clock
+            and {
+                "period_s": clock.period_s,
+                "frame_error_s": clock.frame_error_s,
+                "rate_error": clock.rate_error,
+                "times_us": np.round(clock.times_s * 1e6).astype(np.int64).tolist(),
+            },
+        }
+    )
+
+
+def judge_take(
+    take: Manifest, measured: Mapping[str, tuple[Measurement, Floats]], flashes: FlashLog | None, rates: Rates
+) -> dict[str, ClipSync]:
+    """`measured` has each stream's measurement and timestamps, by its name."""
+    known = {stream.name: rates[clock_of(stream)] for stream in take.streams if clock_of(stream) in rates}
+    return judge({name: _in_context(_evidence(*stored), take, flashes) for name, stored in measured.items()}, known)
+
+
+def sync_of(result: ClipSync, measurement: Measurement) -> Sync:
+    return Sync(
+        verdict=result.verdict,
+        reason=result.reason,
+        offset_s=result.offset_s,
+        drift_ppm=result.drift_ppm,
+        error_bound_s=result.error_bound_s,
+        bursts_seen=len(measurement.bursts),
+    )
+
+
+def clock_of(stream: Stream) -> str:
+    """A crystal goes with its camera, whatever the camera is called."""
+    return stream.serial or stream.view
+
+
+def known_rates(store: Store) -> Rates:
+    try:
+        return read_rates(store.root / RATES_FILE)
+    except InputError:
+        return {}  # They are only learnt, and will be again.
+
+
+def improved_rates(rates: Rates, before: Manifest, after: Manifest, results: Mapping[str, ClipSync]) -> Rates:
+    """A stream that had passed before serves as a reference, but is not counted twice."""
+    passed = [stream for stream in after.streams if stream.name in results and stream.sync.verdict == "pass"]
+    learnt = learn_rates(rates, {clock_of(one): rate for one in passed if (rate := results[one.name].rate)})
+    counted = {clock_of(stream) for stream in before.streams if stream.sync.verdict == "pass"}
+    return learnt | {clock: rate for clock, rate in rates.items() if clock in counted}
+
+
+def start_rates_from(store: Store, rates: Rates) -> None:
+    """A new study need not measure what the self-test has."""
+    if rates and not (store.root / RATES_FILE).exists():
+        store.disk.write(store.root / RATES_FILE, rates_to_json(rates))
+
+
+def _evidence(measurement: Measurement, pts_s: Floats) -> Evidence:
+    clock = measurement.clock
+    return Evidence(
+        Path(),
+        pts_s,
+        FrameClock(np.array(clock.times_us) / 1e6, clock.period_s, clock.frame_error_s, clock.rate_error)
+        if clock
+        else None,
+        [Anchor(**dict(burst)) for burst in measurement.bursts],
+        [Doubt(**dict(doubt)) for doubt in measurement.doubts],
+        failure=measurement.failure,
+    )
+
+
+def _in_context(evidence: Evidence, take: Manifest, flashes: FlashLog | None) -> Evidence:
+    """The engine sees the log alone. The take knows whether the log covers all that matters."""
+    if flashes is None:
+        return replace(evidence, failure=_NO_FLASHES)
+    if evidence.clock is None or take.cue_s is None:
+        return evidence
+    ends_s = take.stop_s or evidence.clock.times_s[-1] + evidence.anchors[-1].lag_s - 5
+    reason = _NO_OPENING if flashes.start_s > take.cue_s else _NO_CLOSING if flashes.end_s < ends_s else None
+    return replace(evidence, doubts=[Doubt(reason, evidence.clock.period_s), *evidence.doubts]) if reason else evidence

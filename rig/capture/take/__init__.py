@@ -1,0 +1,1 @@
+"""One take, from the manifest that announces it until every device has stopped."""

@@ -1,0 +1,20 @@
+"""What the operator should know, while a take is rolling, about the trigger box and the time limit."""
+
+from collections.abc import Iterator
+
+from rig.checks import Check, finding
+from rig.study.manifest import BOX, HOST
+
+_NOTICE_S = 120.0
+
+
+def box_alerts(problem: str | None, has_restarted: bool) -> Iterator[Check]:
+    if problem:
+        yield finding(BOX, "link", "failure", f"{problem} Without it, sync is only coarse.")
+    elif has_restarted:
+        yield finding(BOX, "reset", "warning", "It restarted, and works again. Check its cable.")
+
+
+def time_alerts(filmed_s: float, left_s: float) -> Iterator[Check]:
+    if left_s < min(_NOTICE_S, filmed_s):
+        yield finding(HOST, "time", "warning", f"The take reaches the protocol's limit, and stops, in {left_s:.0f} s.")

@@ -1,0 +1,31 @@
+"""One line of a preflight, or one alert during a take."""
+
+from collections.abc import Container, Iterable
+from typing import Literal
+
+from rig.study.base import Model
+
+Level = Literal["ok", "warning", "failure"]
+
+
+class Check(Model):
+    device: str
+    subject: str
+    level: Level
+    text: str
+
+
+def finding(device: str, subject: str, level: Level, text: str) -> Check:
+    return Check(device=device, subject=subject, level=level, text=text)
+
+
+def outcome(device: str, subject: str, problem: str | None, fine: str = "") -> Check:
+    return finding(device, subject, "failure" if problem else "ok", problem or fine)
+
+
+def failures(checks: Iterable[Check], excused: Container[str] = ()) -> list[Check]:
+    return [check for check in checks if check.level == "failure" and check.device not in excused]
+
+
+def in_words(checks: Iterable[Check]) -> str:
+    return " ".join(dict.fromkeys(f"{check.device}: {check.text}" for check in checks))

@@ -1,1 +1,0 @@
-"""Canon cameras under CHDK: PTP without I/O, its transports, and the resident script."""

@@ -1,0 +1,1 @@
+"""Cameras that someone starts by hand, such as GoPros, phones and camcorders."""
