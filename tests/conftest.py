@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from rig.study.store import open_store
 from tests.support.records import NO_SYNC
-from tests.support.running import new_study
+from tests.support.running import SAMPLES, new_study
 
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
@@ -57,17 +57,16 @@ def _no_settings_from_outside(monkeypatch):
 @pytest.fixture(scope="session")
 def samples():
     """Third-party and rendered samples, which are kept beside the checkout and not in it."""
-    folder = Path(__file__).parents[2] / "shared" / "data"
-    if not folder.is_dir():
+    if not SAMPLES.is_dir():
         pytest.skip("the samples in ../shared/data are absent")
-    return folder
+    return SAMPLES
 
 
 @pytest.fixture(scope="session")
 def needs_tool():
     def check(tool, package):
         if not (shutil.which(tool) or Path(tool).exists()):
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs Debian's {package}")
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {package}")
 
     return check
 

@@ -23,7 +23,8 @@ RUNS = [
     "downloads",
     "downloads --cameras 12",
     "recorder",
-    "recorder --minutes 2 --uncompressed",
+    "recorder --minutes 2 --codec mjpeg",
+    "recorder --minutes 2 --codec uncompressed --sources 1 --fps 25",
     "kills --seed 7",
     "long_study --seed 8",
 ]

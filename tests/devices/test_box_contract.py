@@ -58,8 +58,8 @@ class Simulated:
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory, needs_tool, request):
-    needs_tool("avr-gcc", "gcc-avr and avr-libc")
-    needs_tool("/usr/include/simavr/sim_avr.h", "libsimavr-dev and libelf-dev")
+    needs_tool("avr-gcc", "Debian's gcc-avr and avr-libc")
+    needs_tool("/usr/include/simavr/sim_avr.h", "Debian's libsimavr-dev and libelf-dev")
     folder = tmp_path_factory.mktemp("firmware")
     subprocess.run(["make", "-s", "-C", firmware_folder() / "trigger_box", f"OUT={folder}"], check=True)
     harness = request.path.with_name("simavr_box.c")

@@ -226,7 +226,7 @@ def test_the_script_uses_only_arithmetic_that_the_camera_has():
 
 
 def test_gphoto2_lists_and_fetches_from_a_simulated_camera(simulator, tmp_path, needs_tool):
-    needs_tool("gphoto2", "gphoto2")
+    needs_tool("gphoto2", "Debian's gphoto2")
     (tmp_path / ".gphoto").mkdir()
     (tmp_path / ".gphoto" / "settings").write_text("ptp2=chdk=on\n")
     port = simulator.config.cameras[0].address.rpartition(":")[2]

@@ -15,7 +15,7 @@ HOSTILE = "</title><script>document.title='run'</script> & co"
 
 @pytest.fixture
 def browser(needs_tool):
-    needs_tool("/usr/bin/chromedriver", "chromium-driver")
+    needs_tool("/usr/bin/chromedriver", "Debian's chromium-driver")
     options = webdriver.ChromeOptions()
     for flag in (
         "--headless",

@@ -190,7 +190,7 @@ def test_files_are_private_and_there_is_one_writer(tmp_path):
 def test_the_published_schemas_are_current_and_accept_real_documents(store, tmp_path):
     write_schemas(tmp_path / "schemas")
     current = {path.name: json.loads(path.read_text()) for path in (tmp_path / "schemas").iterdir()}
-    assert {path.name: json.loads(path.read_text()) for path in SCHEMAS.iterdir()} == current
+    assert {path.name: json.loads(path.read_text()) for path in SCHEMAS.iterdir()}.items() >= current.items()
     records.seat(store)
     records.record(store)
     for name, pattern in {
@@ -200,9 +200,10 @@ def test_the_published_schemas_are_current_and_accept_real_documents(store, tmp_
         "study": "study.json",
     }.items():
         document = json.loads(next(store.root.rglob(pattern)).read_text())
-        jsonschema.validate(document, current[f"{name}-v1.json"])
+        schema = current[f"{name}-v{document['schema_version']}.json"]
+        jsonschema.validate(document, schema)
         with pytest.raises(jsonschema.ValidationError):
-            jsonschema.validate(document | {"extra": 1}, current[f"{name}-v1.json"])
+            jsonschema.validate(document | {"extra": 1}, schema)
 
 
 def test_a_moved_practice_take_stays_practice_and_its_reasons_follow_it_into_erasure(store):

@@ -21,6 +21,8 @@ from rig.study.manifest import Manifest
 from rig.study.protocol import protocol_file
 from rig.study.store import create_study
 
+SAMPLES = Path(__file__).parents[3] / "shared" / "data"
+
 
 def rig_command(*arguments, **environment):
     return subprocess.run(

@@ -47,9 +47,11 @@ LONGEST_BACKLOG_S = 5.0
 _QUEUE_BYTES = 256 * 2**20
 _SILENCE_S = 3.0
 _FROZEN_S = 2.0
-_REPORT_EVERY_S = 0.2
+_CHECK_MAILBOX_EVERY_S, _REPORT_EVERY_S = 0.2, 0.5
 _FLUSH_EVERY_S = 1.0
 _PREVIEW_EVERY_S, _PREVIEW_WHILE_RECORDING_EVERY_S = 0.1, 0.5
+# While recording, large keyframes are decoded less often, so that previews take at most this share of a core.
+_PREVIEW_CPU_SHARE = 0.01
 # A webcam's automatics get this long to settle before they are locked.
 _SETTLE_S = 1.5
 _DELAY_FRAMES = 600
@@ -93,6 +95,7 @@ class Recorder:
         self._preview: Pixels | None = None
         self._changed_s = self._looked_s = -math.inf
         self._heard_s = math.inf
+        self._preview_cpu_s = 0.0
 
     def stop_now(self) -> None:
         self._stop_s = min(self._stop_s, time.monotonic())
@@ -121,10 +124,10 @@ class Recorder:
         threading.Thread(target=self._read, args=(source, inbox), daemon=True).start()
         self._status = replace(self._status, width=source.width, height=source.height)
 
-        stored_s = time.monotonic()
+        stored_s = checked_s = time.monotonic()
         while True:
             with suppress(queue.Empty):
-                frame = inbox.get(timeout=_REPORT_EVERY_S)
+                frame = inbox.get(timeout=_CHECK_MAILBOX_EVERY_S)
                 if isinstance(frame, RigError):
                     raise frame
                 if frame is None or self._is_past_the_stop(frame):
@@ -139,6 +142,8 @@ class Recorder:
                 if is_opening and meter.fps and self._preview is not None and self._latest_pts_s >= settle_s:
                     self._declare_running(meter, controls, source)
                 self._report()
+            if now_s - checked_s >= _CHECK_MAILBOX_EVERY_S:
+                checked_s = now_s
                 self._check_mailbox_and_disk()
             if now_s > self._stop_s + (LONGEST_BACKLOG_S if self._frames else 0):
                 return
@@ -192,7 +197,9 @@ class Recorder:
 
     def _look_at(self, source: LiveInput, frame: LiveFrame) -> None:
         """While recording, only keyframes are decoded. A preview that showed only those could miss the LED."""
-        every_s = _PREVIEW_WHILE_RECORDING_EVERY_S if self._video else _PREVIEW_EVERY_S
+        every_s, began_cpu_s = _PREVIEW_EVERY_S, time.thread_time()
+        if self._video:
+            every_s = max(_PREVIEW_WHILE_RECORDING_EVERY_S, self._preview_cpu_s / _PREVIEW_CPU_SHARE)
         is_due = frame.arrival_s - self._looked_s >= every_s
         decodes_all = not self._video and not source.frames_stand_alone
         if not decodes_all and not (is_due and frame.is_keyframe):
@@ -208,6 +215,7 @@ class Recorder:
         self._status = replace(self._status, picture="no_signal" if is_blank else "frozen" if is_frozen else "ok")
         np.save(buffer := io.BytesIO(), rgb)
         _advise(self._mailbox.preview, buffer.getvalue())
+        self._preview_cpu_s = time.thread_time() - began_cpu_s
 
     def _count(self, source: LiveInput, meter: RateMeter) -> None:
         meter.update(counts_drops=not source.is_stamped_on_arrival)  # There, a gap may be a frame that is only late.
