@@ -3,12 +3,12 @@
 Lengths are millimetres. Geometry is OpenCV's: x_camera = R x_world + t, and the first pixel's centre is (0, 0).
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 
 class CalibrationError(Exception):

@@ -29,7 +29,7 @@ class Board:
     is_legacy: bool = False
 
     @classmethod
-    def parse(cls, spec: str) -> "Board":
+    def parse(cls, spec: str) -> Board:
         match = _SPEC.fullmatch(spec.replace(" ", "").replace("\N{MULTIPLICATION SIGN}", "x"))
         if not match or (match[1].lower() == "charuco") != bool(match[6]):
             raise CalibrationError(
@@ -78,7 +78,7 @@ class Board:
         quarters = [0] if self.dictionary else [0, 1, 2, 3] if self.across == self.down else [0, 2]
         return [np.rot90(grid, quarter).ravel() for quarter in quarters]
 
-    def lookalikes(self) -> Iterator["Board"]:
+    def lookalikes(self) -> Iterator[Board]:
         """Layouts that people mistake for this one, itself first."""
         if not self.dictionary:
             yield from (

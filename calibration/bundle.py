@@ -39,7 +39,7 @@ class Problem:
     is_free: Array
     is_wide: bool = False
 
-    def of(self, which: Array) -> "Problem":
+    def of(self, which: Array) -> Problem:
         return replace(self, views=self.views[which])
 
     def local_points(self, state: State) -> Array:

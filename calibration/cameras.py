@@ -35,17 +35,17 @@ class Camera:
     @property
     def distortion(self) -> Array:
         """In OpenCV's order for its kind of lens."""
-        return np.append(self.lens[[4, 5, 8]], 0) if self.is_wide else self.lens[4:]
+        return np.concatenate([self.lens[[4, 5, 8]], [0.0]]) if self.is_wide else self.lens[4:]
 
     @property
     def pose(self) -> Array:
         """From the world to the camera, as a 4x4 matrix."""
         return np.vstack([np.column_stack([self.rotation, self.translation_mm]), [0, 0, 0, 1]])
 
-    def with_pose(self, pose: Array) -> "Camera":
+    def with_pose(self, pose: Array) -> Camera:
         return replace(self, rotation=pose[:3, :3], translation_mm=pose[:3, 3])
 
-    def cropped(self, box: tuple[int, int, int, int], size: tuple[int, int] | None = None) -> "Camera":
+    def cropped(self, box: tuple[int, int, int, int], size: tuple[int, int] | None = None) -> Camera:
         """For the pictures cut to left, top, width and height, and then scaled to `size`."""
         size, corner = size or box[2:], np.array(box[:2])
         scale = np.divide(size, box[2:])
@@ -98,9 +98,9 @@ def triangulate(cameras: Sequence[Camera], pixels: Array) -> Array:
             rays, pose = camera.rays(points[seen(points)]), camera.pose
             rows[seen(points), number] = rays[..., None] * pose[2] - pose[:2]
     enough = seen(flat).sum(axis=0) >= 2
-    rows = rows[enough].reshape(-1, 2 * len(cameras), 4)
+    equations = rows[enough].reshape(-1, 2 * len(cameras), 4)
     points_mm = np.full((flat.shape[1], 3), np.nan)
-    points_mm[enough] = -(np.linalg.pinv(rows[..., :3]) @ rows[..., 3:])[..., 0]
+    points_mm[enough] = -(np.linalg.pinv(equations[..., :3]) @ equations[..., 3:])[..., 0]
     return points_mm.reshape(*pixels.shape[1:-1], 3)
 
 

@@ -34,7 +34,7 @@ class Sighted:
         return np.asarray(~np.isnan(self.poses[:, 0, 0]))
 
     @classmethod
-    def through(cls, camera: Camera, track: Track, board: Board) -> "Sighted":
+    def through(cls, camera: Camera, track: Track, board: Board) -> Sighted:
         return cls(camera, track, np.array([_pose(camera, board, view) for view in track.corners]))
 
 

@@ -28,7 +28,7 @@ class Track:
     def centre_px(self) -> Array:
         return np.array(self.field_px[:2]) if self.field_px else (np.array(self.size) - 1) / 2
 
-    def followed_by(self, later: "Track") -> "Track":
+    def followed_by(self, later: Track) -> Track:
         """An empty picture between the two keeps their motions apart."""
         times_s = np.concatenate([self.times_s, [self.times_s[-1] + self.step_s], later.times_s])
         corners = np.concatenate([self.corners, self.corners[:1] * np.nan, later.corners])
@@ -38,7 +38,7 @@ class Track:
     def step_s(self) -> float:
         return float(np.median(np.diff(self.times_s))) if len(self.times_s) > 1 else 1.0
 
-    def without_degenerate_views(self, board: Board) -> "Track":
+    def without_degenerate_views(self, board: Board) -> Track:
         """Too few corners, or corners nearly all in one line, say nothing of a pose."""
         corners = self.corners.copy()
         if self.field_px:  # The rim of the field cuts into a corner's window.
@@ -84,7 +84,7 @@ class Views:
     # By how much the picture was taken before its instant, as far as is known before the fit.
     early_s: Array
 
-    def __getitem__(self, which: Array) -> "Views":
+    def __getitem__(self, which: Array) -> Views:
         return Views(
             self.camera[which], self.instant[which], self.corners[which], self.velocities[which], self.early_s[which]
         )

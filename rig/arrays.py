@@ -1,11 +1,11 @@
 """Names for the array types that cross module boundaries."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Ints: TypeAlias = NDArray[np.integer[Any]]
-Flags: TypeAlias = NDArray[np.bool_]
-Pixels: TypeAlias = NDArray[np.uint8]
+type Floats = NDArray[np.floating[Any]]
+type Ints = NDArray[np.integer[Any]]
+type Flags = NDArray[np.bool_]
+type Pixels = NDArray[np.uint8]

@@ -6,7 +6,6 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 # For Popen, so that neither Ctrl-C nor a closed terminal reaches the child. The flags are a new group and no window.
@@ -35,9 +34,3 @@ def end_with_parent() -> None:
         os._exit(0)
 
     threading.Thread(target=wait, daemon=True).start()
-
-
-def stop_pool(pool: ProcessPoolExecutor) -> None:
-    for process in list(pool._processes.values()):  # Python offers no public way before 3.14.
-        process.kill()
-    pool.shutdown(cancel_futures=True)

@@ -1,4 +1,5 @@
 import compileall
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -20,6 +21,7 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 # The longest first, so that no core idles at the end.
 LONGEST = (
+    "counterparts/",
     "test_demo",
     "tui/",
     "test_selftest",
@@ -46,6 +48,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "shared_rig" in item.fixturenames or item.path.name == "test_demo.py":  # Too slow to set up twice.
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
+@pytest.fixture(autouse=True)
+def _no_frozen_objects(monkeypatch):
+    """The CLI and the TUI freeze the collector, which would outlast their test."""
+    monkeypatch.setattr(gc, "freeze", lambda: None)
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -33,8 +32,6 @@ from rig.study.home import is_open_to_group, work_folder
 from rig.study.manifest import Stream
 from rig.study.records import CalibratedView, CalibrationRecord
 from rig.study.store import Store
-
-Result = TypeVar("Result")
 
 MOST_ROUNDS = 20
 _DEADLINE_S = 300.0
@@ -117,7 +114,7 @@ class Guide:
                 raise DeviceError(f"{stream.name}: {stream.complaint} Then try again.")
         return {one.view: self._dry.video_of(take, one) for one in take.streams if one.file and not one.continues}
 
-    async def _compute(self, job: Callable[..., Result], *arguments: object) -> Result:
+    async def _compute[Result](self, job: Callable[..., Result], *arguments: object) -> Result:
         return await self._workers.run(partial(job, *arguments), _DEADLINE_S)
 
     async def _boards_in(self, clips: dict[str, Path], names: list[str]) -> list[Track]:

@@ -3,9 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Coroutine, Iterable
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 
 @asynccontextmanager
@@ -18,7 +16,7 @@ async def _task_group() -> AsyncIterator[asyncio.TaskGroup]:
         raise failures.exceptions[0] from failures.exceptions[0].__cause__
 
 
-async def run_together(jobs: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
+async def run_together[Result](jobs: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
     async with _task_group() as group:
         tasks = [group.create_task(job) for job in jobs]
     return [task.result() for task in tasks]
@@ -35,7 +33,6 @@ async def in_background(*jobs: Coroutine[Any, Any, object]) -> AsyncIterator[Non
 
 
 async def is_set_within(event: asyncio.Event, limit_s: float) -> bool:
-    """Python 3.11's own `wait_for` can swallow a cancellation, and so hang a shutdown."""
     with suppress(TimeoutError):
         async with asyncio.timeout(limit_s):
             await event.wait()

@@ -8,22 +8,20 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from rig.devices.source import Transfer
 from rig.errors import DeviceError
 
 log = logging.getLogger(__name__)
 log.addHandler(logging.NullHandler())  # Outside the daemon, the caller reports problems itself.
-Driver = TypeVar("Driver")
-Result = TypeVar("Result")
 
 # Drivers time out by themselves. This is for one that is stuck in native code.
 _LAST_RESORT_S = 60.0
 _CLOSE_S = 12.0
 
 
-class Device(Generic[Driver]):
+class Device[Driver]:
     def __init__(self, name: str, make_driver: Callable[[], Driver]) -> None:
         self.name, self.driver = name, make_driver()
         # Why the last call failed; None if it did not.
@@ -32,7 +30,7 @@ class Device(Generic[Driver]):
         self.calls_in_flight = 0
         self._make_driver, self._thread = make_driver, _DeviceThread(name)
 
-    async def call(self, action: Callable[[Driver], Result], transfer: Transfer | None = None) -> Result:
+    async def call[Result](self, action: Callable[[Driver], Result], transfer: Transfer | None = None) -> Result:
         """With a `transfer`, the call may go on for as long as bytes keep coming."""
         self.calls_in_flight += 1
         running = asyncio.wrap_future(self._thread.submit(partial(action, self.driver)))
@@ -51,7 +49,7 @@ class Device(Generic[Driver]):
         self.problem = None
         return result
 
-    async def attempt(self, action: Callable[[Driver], Result]) -> Result | None:
+    async def attempt[Result](self, action: Callable[[Driver], Result]) -> Result | None:
         """For calls whose failure changes nothing but `problem`."""
         with suppress(DeviceError):
             return await self.call(action)
@@ -78,7 +76,7 @@ class _DeviceThread:
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)
 
-    def submit(self, job: Callable[[], Result]) -> Future[Result]:
+    def submit[Result](self, job: Callable[[], Result]) -> Future[Result]:
         if self._thread.ident is None:
             self._thread.start()
         future: Future[Result] = Future()

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+lazy from wakepy import keep
+
 log = logging.getLogger(__name__)
 _LOOK_EVERY_S = 0.5
 
 
 def stay_awake(until: ExitStack) -> bool:
     """Whether the system agreed. The screen stays on too, since it gives the cue."""
-    from wakepy import keep
-
     return until.enter_context(keep.presenting(on_fail="pass")).active
 
 

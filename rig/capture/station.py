@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from rig.arrays import Pixels
 from rig.capture.concurrency import is_set_within, run_together
@@ -22,7 +22,7 @@ from rig.study.protocol import Recording
 
 log = logging.getLogger(__name__)
 log.addHandler(logging.NullHandler())
-SourceDevice: TypeAlias = Device[Source]
+type SourceDevice = Device[Source]
 
 _POLL_S = 0.5
 _CONNECT_S = 20.0

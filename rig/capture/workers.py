@@ -7,13 +7,11 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import TypeVar
 
 from rig.capture.concurrency import run_together
 from rig.errors import MediaError
-from rig.processes import end_with_parent, stop_pool
+from rig.processes import end_with_parent
 
-Result = TypeVar("Result")
 # Each may hold a stretch of decoded film, so their number bounds memory.
 _COUNT = min(3, os.cpu_count() or 1)
 # A heap keeps the size of the worst clip that it has met, so a worker is replaced every thirty takes or so.
@@ -37,7 +35,7 @@ class Workers:
         """So that the first verdict does not wait for imports."""
         await run_together(self.run(os.getpid, 60) for _ in range(_COUNT))
 
-    async def run(self, job: Callable[[], Result], deadline_s: float) -> Result:
+    async def run[Result](self, job: Callable[[], Result], deadline_s: float) -> Result:
         worker = await self._free.get()  # Waiting in line does not count against the deadline.
         try:
             return await worker.run(job, deadline_s)
@@ -56,7 +54,7 @@ class _Worker:
         self._pool: ProcessPoolExecutor | None = None
         self._jobs = 0
 
-    async def run(self, job: Callable[[], Result], deadline_s: float) -> Result:
+    async def run[Result](self, job: Callable[[], Result], deadline_s: float) -> Result:
         for _ in range(2):  # The process may have been killed while it was idle.
             if self._jobs >= _JOBS_PER_WORKER:
                 self.close()
@@ -65,7 +63,7 @@ class _Worker:
             try:
                 async with asyncio.timeout(deadline_s):
                     return await asyncio.wrap_future(self._pool.submit(job))
-            except (BrokenProcessPool, TimeoutError):
+            except BrokenProcessPool, TimeoutError:
                 self.close()
             except asyncio.CancelledError:
                 self.close()
@@ -75,7 +73,7 @@ class _Worker:
     def close(self) -> None:
         pool, self._pool, self._jobs = self._pool, None, 0
         if pool:
-            stop_pool(pool)
+            pool.kill_workers()
 
 
 def _set_up_worker() -> None:

@@ -9,7 +9,11 @@ from rig.cli import calibrate, daemon, export, participants, research, setup, si
 
 def _group(summary: str, commands: dict[str, Callable[..., None]]) -> typer.Typer:
     group = typer.Typer(
-        help=summary, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+        description=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
     )
     for name, command in commands.items():
         group.command(name)(command)

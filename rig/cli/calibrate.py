@@ -18,6 +18,10 @@ from rig.cli.common import (
     say,
 )
 from rig.errors import InputError
+lazy from calibration import CalibrationError
+lazy from calibration.boards import DEFAULT_SPEC
+lazy from calibration.printing import board_pdf
+lazy from rig.calibration_workflow.from_files import parse_board, report_of, solve_files, write_calibration
 
 _SPEC_HELP = "charuco:4x5:54:40.5:DICT_4X4_1000 (squares, square mm, marker mm) or chess:9x6:25 (inner corners, mm)."
 _FILMED = ("record", "refit")
@@ -34,11 +38,6 @@ def board(
     paper: Annotated[str, typer.Option(help="a4, letter, a3 or a2.")] = "a4",
 ) -> None:
     """Write a board to print at true scale, and print its spec."""
-    from calibration import CalibrationError
-    from calibration.boards import DEFAULT_SPEC
-    from calibration.printing import board_pdf
-    from rig.calibration_workflow.from_files import parse_board
-
     chosen = parse_board(board or DEFAULT_SPEC)
     try:
         out.write_bytes(board_pdf(chosen, paper))
@@ -57,8 +56,6 @@ def solve(
     as_json: JsonOption = False,
 ) -> None:
     """Find every camera's lens and pose from pictures of a board."""
-    from rig.calibration_workflow.from_files import parse_board, report_of, solve_files, write_calibration
-
     result = solve_files(inputs, parse_board(board), say, wide_angle)
     write_calibration(result, out)
     if as_json:

@@ -5,14 +5,13 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from rig.study.home import find_study
-
-if TYPE_CHECKING:
-    from rig.daemon.client import Client
+lazy from rig.daemon.client import Client
+lazy from rig.daemon.offline import call_on_records, wait_for_daemon
 
 StudyOption = Annotated[
     Path | None, typer.Option("--study", envvar="RIG_STUDY", metavar="DIR", help="The study's folder.")
@@ -30,16 +29,12 @@ RunOption = Annotated[int | None, typer.Option("--run", help="Which repetition o
 WithParentOption = Annotated[bool, typer.Option("--with-parent", hidden=True)]
 
 
-def client_for(study: Path | None, operator: str | None = None) -> "Client":
-    from rig.daemon.client import Client
-
+def client_for(study: Path | None, operator: str | None = None) -> Client:
     return Client(study if study and study.is_file() else find_study(study), operator)
 
 
 @contextmanager
-def daemon_for(study: Path | None, operator: str | None) -> Iterator["Client"]:
-    from rig.daemon.offline import wait_for_daemon
-
+def daemon_for(study: Path | None, operator: str | None) -> Iterator[Client]:
     with client_for(study, operator) as client:
         wait_for_daemon(client, patience_s=2)  # One that was started a moment ago may still be importing.
         yield client
@@ -56,8 +51,6 @@ def show_progress(snapshot: dict[str, Any]) -> None:
 
 
 def on_records(study: Path | None, operator: str | None, name: str, /, **arguments: object) -> Any:
-    from rig.daemon.offline import call_on_records
-
     with client_for(study, operator) as client:
         return call_on_records(client, name, **arguments)
 

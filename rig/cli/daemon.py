@@ -21,6 +21,14 @@ from rig.cli.common import (
 )
 from rig.errors import InputError, NoDaemonError
 from rig.study.home import find_study, is_being_written
+lazy from rig.cli.children import start_daemon
+lazy from rig.daemon.access import grant_remote, remote_folder
+lazy from rig.daemon.offline import wait_for_daemon
+lazy from rig.daemon.server import run_daemon
+lazy from rig.devices.config import find_rig_file
+lazy from rig.processes import when_parent_ends
+lazy from rig.study.home import keep_private
+lazy from rig.tui.app import RigApp
 
 KeyNameArgument = Annotated[str, typer.Argument(metavar="NAME", help="Of the person or computer.")]
 
@@ -34,10 +42,6 @@ def daemon(
     with_parent: WithParentOption = False,
 ) -> None:
     """Run the daemon that owns the devices and the study. Ctrl-C ends it, and any take, cleanly."""
-    from rig.daemon.server import run_daemon
-    from rig.devices.config import find_rig_file
-    from rig.processes import when_parent_ends
-
     if with_parent:
         when_parent_ends(lambda: os._exit(1))
     root = find_study(study)
@@ -51,10 +55,6 @@ def tui(
     watch: Annotated[bool, typer.Option("--watch", help="Only look; change nothing.")] = False,
 ) -> None:
     """Open the operator's screen, and start the daemon if none runs."""
-    from rig.cli.children import start_daemon
-    from rig.daemon.offline import wait_for_daemon
-    from rig.devices.config import find_rig_file
-
     with client_for(study, operator) as client:
 
         def ensure_daemon() -> None:
@@ -66,8 +66,6 @@ def tui(
                 start_daemon(client.study, find_rig_file(rig, client.study), with_parent=False)
 
         ensure_daemon()
-        from rig.tui.app import RigApp
-
         RigApp(client.study, client.operator, is_watching=watch, restart_daemon=ensure_daemon).run()
     say("The daemon is still running. `rig stop` ends it.")
 
@@ -116,9 +114,6 @@ def grant(
     study: StudyOption = None,
 ) -> None:
     """Make an access file. Elsewhere, it takes the place of the study: --study FILE."""
-    from rig.daemon.access import grant_remote
-    from rig.study.home import keep_private
-
     root = find_study(study)
     keep_private(root)
     if out.exists() or not out.absolute().parent.is_dir():
@@ -128,8 +123,6 @@ def grant(
 
 def revoke(name: KeyNameArgument, study: StudyOption = None) -> None:
     """Take an access file's key off the list, at once."""
-    from rig.daemon.access import remote_folder
-
     key = remote_folder(find_study(study)) / f"{_checked(name)}.pub"
     if not key.exists():
         raise InputError(f"Nobody named {name!r} has access. The names are those of the files in {key.parent}.")

@@ -3,13 +3,16 @@
 import inspect
 import sys
 import time
+from annotationlib import Format
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_type_hints
 
 import typer
+lazy from rich.console import Console
+lazy from rich.progress import Progress
 
 from rig.cli.common import JsonOption, OperatorOption, comma_list, print_json, say
 from rig.cli.research import FpsOption, PresetOption, SeedOption, SplitOption
@@ -25,10 +28,16 @@ from rig.cli.selection import (
     opened,
 )
 from rig.errors import InputError
-
-if TYPE_CHECKING:
-    from rig.export.folder import Outcome
-    from rig.export.run import Order
+lazy from rig.export.aligned import export_aligned
+lazy from rig.export.clips import export_clips
+lazy from rig.export.elan import export_elan
+lazy from rig.export.folder import Outcome
+lazy from rig.export.preset import read_preset
+lazy from rig.export.render import Quality
+lazy from rig.export.report import write_report
+lazy from rig.export.run import Order
+lazy from rig.export.sessions import Extras, export_sessions
+lazy from rig.study.home import find_data, login_name
 
 CrfOption = Annotated[int, typer.Option("--crf", min=0, max=51, help="x264's quality; lower is better.")]
 SpeedOption = Annotated[
@@ -40,7 +49,7 @@ _PLAIN_PROGRESS_EVERY_S = 10
 
 
 def _export(
-    kind: Callable[..., "Outcome"],
+    kind: Callable[..., Outcome],
     out: Annotated[Path, typer.Option(metavar="DIR", help="New, or an earlier export to resume and bring up to date.")],
     study: DataOption = None,
     purpose: PurposeOption = "study",
@@ -57,9 +66,6 @@ def _export(
     as_json: JsonOption = False,
     **own: Any,
 ) -> None:
-    from rig.export.run import Order
-    from rig.study.home import login_name
-
     found = opened(study, purpose, sync_within)
     takes = [
         take
@@ -78,14 +84,18 @@ def _export(
         print(f"{out}, for the purpose {found.purpose!r}. {counts}")
 
 
-def command(kind: Callable[..., "Outcome"]) -> Callable[..., None]:
+def command(kind: Callable[..., Outcome]) -> Callable[..., None]:
     def run(**options: Any) -> None:
         _export(kind, **options)
 
-    shared, own = (list(inspect.signature(one).parameters.values())[1:] for one in (_export, kind))
-    parameters = {one.name: one.replace(kind=one.KEYWORD_ONLY) for one in (shared[0], *own, *shared[1:-1])}
-    run.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
-    run.__annotations__ = {name: one.annotation for name, one in parameters.items()}
+    # As text at first, since evaluating the annotations of `Order` and `Outcome` would import the heavy libraries.
+    signatures = (inspect.signature(function, annotation_format=Format.STRING) for function in (_export, kind))
+    shared, own = (list(signature.parameters.values())[1:] for signature in signatures)
+    options = {option.name: option for option in (shared[0], *own, *shared[1:-1])}
+    run.__annotations__ = {name: option.annotation for name, option in options.items()}
+    run.__annotations__ = types = get_type_hints(run, include_extras=True)
+    parameters = [option.replace(kind=option.KEYWORD_ONLY, annotation=types[name]) for name, option in options.items()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__doc__ = kind.__doc__
     return run
 
@@ -93,9 +103,6 @@ def command(kind: Callable[..., "Outcome"]) -> Callable[..., None]:
 @contextmanager
 def _progress() -> Iterator[Callable[[float], None]]:
     if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.progress import Progress
-
         with Progress(console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task("Exporting", total=1)
             yield lambda share: bar.update(task, completed=share)
@@ -112,58 +119,45 @@ def _progress() -> Iterator[Callable[[float], None]]:
 
 
 def aligned(
-    order: "Order",
+    order: Order,
     fps: FpsOption = 25,
     mosaic: Annotated[bool, typer.Option("--mosaic", help="Also one video of all views.")] = False,
     view: ViewsOption = None,
     crf: CrfOption = 18,
     speed: SpeedOption = "veryfast",
-) -> "Outcome":
+) -> Outcome:
     """Every view on one constant-rate timeline, from the cue to the stop."""
-    from rig.export.aligned import export_aligned
-    from rig.export.render import Quality
-
     return export_aligned(order, fps, Quality(crf, speed), mosaic)
 
 
 def elan(
-    order: "Order", fps: FpsOption = 25, view: ViewsOption = None, crf: CrfOption = 20, speed: SpeedOption = "veryfast"
-) -> "Outcome":
+    order: Order, fps: FpsOption = 25, view: ViewsOption = None, crf: CrfOption = 20, speed: SpeedOption = "veryfast"
+) -> Outcome:
     """An ELAN project for each take, with aligned video and the protocol's vocabulary."""
-    from rig.export.elan import export_elan
-    from rig.export.render import Quality
-
     return export_elan(order, fps, Quality(crf, speed))
 
 
 def clips(
-    order: "Order",
+    order: Order,
     preset: PresetOption = "default",
     split: SplitOption = None,
     seed: SeedOption = None,
     view: ViewsOption = None,
     crf: CrfOption = 18,
     speed: SpeedOption = "brisk",
-) -> "Outcome":
+) -> Outcome:
     """Labelled clips, split by participant, with lists for VideoMAE and MMAction2."""
-    from rig.export.clips import export_clips
-    from rig.export.preset import read_preset
-    from rig.export.render import Quality
-
     return export_clips(order, read_preset(preset), Quality(crf, speed), split, seed)
 
 
 def sessions(
-    order: "Order",
+    order: Order,
     with_audio: Annotated[bool, typer.Option("--with-audio", help="Of those who consented to it.")] = False,
     with_details: Annotated[bool, typer.Option("--with-details", help="Dates, serials, operators and notes.")] = False,
     crf: CrfOption = 16,
     speed: SpeedOption = "veryfast",
-) -> "Outcome":
+) -> Outcome:
     """A hand-over of the takes' own folders, on which all commands for researchers work."""
-    from rig.export.render import Quality
-    from rig.export.sessions import Extras, export_sessions
-
     return export_sessions(order, Extras(with_audio, with_details), Quality(crf, speed))
 
 
@@ -180,9 +174,6 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Write pages that show problems, progress, sync and every take, for any browser."""
-    from rig.export.report import write_report
-    from rig.study.home import find_data
-
     participant, session = None, None
     if path and (folder := path.resolve()).match("sub-*/ses-*"):
         if not folder.is_dir() or not folder.name[4:].isdecimal():

@@ -20,6 +20,10 @@ from rig.cli.common import (
     say,
 )
 from rig.errors import InputError
+lazy from rig.study.home import login_name
+lazy from rig.study.protocol import protocol_file
+lazy from rig.study.records import Erasure
+lazy from rig.study.store import create_study
 
 
 def init(
@@ -31,10 +35,6 @@ def init(
     operator: OperatorOption = None,
 ) -> None:
     """Make a new study."""
-    from rig.study.home import login_name
-    from rig.study.protocol import protocol_file
-    from rig.study.store import create_study
-
     create_study(folder, protocol_file(protocol), operator or login_name(), group_access)
     say(f"Made {folder}. Check the consent form and tasks in its protocol.toml before the first participant.")
 
@@ -141,8 +141,6 @@ def erase(
     erasure = on_records(study, operator, "erase", participant=participant, confirm=confirm)
     if as_json:
         return print_json(erasure)
-    from rig.study.records import Erasure
-
     is_done = on_records(study, operator, "participant", participant=participant)["erasure"] is not None
     print(Erasure.model_validate(erasure).summary(is_done))
     if not is_done:

@@ -19,6 +19,15 @@ from rig.cli.selection import (
     opened,
 )
 from rig.errors import InputError, RefusedError
+lazy from rig.dataset.labels import read_labels
+lazy from rig.dataset.summary import frame_rows, statistics, take_row
+lazy from rig.export.label_files import read_sheets
+lazy from rig.export.label_tables import Reading
+lazy from rig.export.labelling import import_sheets
+lazy from rig.export.masking import change_mask, preview_png
+lazy from rig.export.preset import read_preset
+lazy from rig.export.splits import split_of
+lazy from rig.tables import format_rows
 
 CsvOption = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 PresetOption = Annotated[
@@ -31,8 +40,6 @@ _BOX = "LEFT,TOP,WIDTH,HEIGHT"
 
 
 def _print_rows(rows: list[dict[str, object]], as_csv: bool = False, as_json: bool = False) -> None:
-    from rig.tables import format_rows
-
     if as_json:
         print_json(rows)
     elif as_csv:
@@ -60,8 +67,6 @@ def ls(
     as_json: JsonOption = False,
 ) -> None:
     """List takes."""
-    from rig.dataset.summary import take_row
-
     found = opened(study, purpose)
     rows = [take_row(take) for take in chosen(found, participant, group, task, run, status, labelled)]
     if not as_csv and not as_json:  # The take's folder says most of these.
@@ -83,8 +88,6 @@ def stats(
     as_json: JsonOption = False,
 ) -> None:
     """Count footage by group and participant, and time by label."""
-    from rig.dataset.summary import statistics
-
     found = opened(study, purpose)
     tables = statistics(found.protocol, chosen(found, participant, group, task, run, status))
     if as_json:
@@ -111,10 +114,6 @@ def import_labels(
     as_json: JsonOption = False,
 ) -> None:
     """Check labels and keep them as a new version. Nothing is kept unless all files are sound."""
-    from rig.export.label_files import read_sheets
-    from rig.export.label_tables import Reading
-    from rig.export.labelling import import_sheets
-
     found = opened(study)
     sheets = list(read_sheets(files, found, Reading(fps, unit, first_frame, view, take), say))
     if not sheets:
@@ -135,9 +134,6 @@ def show_labels(
     as_json: JsonOption = False,
 ) -> None:
     """Print a take's labels, in seconds from the cue. The CSV can be edited and imported again."""
-    from rig.dataset.labels import read_labels
-    from rig.dataset.summary import frame_rows
-
     found = opened(study).take(take)
     if (labels := read_labels(found.root, found.manifest.take_id, version)) is None:
         raise RefusedError(f"{found.name} has no labels. Import some with `rig labels import`.")
@@ -154,9 +150,6 @@ def split(
     as_json: JsonOption = False,
 ) -> None:
     """Give each new participant a part, such as train or test, and show everyone's. Nobody ever moves."""
-    from rig.export.preset import read_preset
-    from rig.export.splits import split_of
-
     found, recipe = opened(study), read_preset(preset)
     parts = split_of(found, name or recipe.name, recipe.shares, seed).parts
     people = (one for one in sorted(found.people) if one not in found.left_out)
@@ -176,8 +169,6 @@ def mask(
     as_json: JsonOption = False,
 ) -> None:
     """Hide part of a view, such as a tower's patient text, in every export, thumbnail and report."""
-    from rig.export.masking import change_mask, preview_png
-
     boxes = [_numbers(box, 4, _BOX) for box in cover or []]
     name, stored = change_mask(
         opened(study),

@@ -1,15 +1,13 @@
 """The options by which researchers' commands choose takes."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from rig.cli.common import comma_list, say
 from rig.errors import InputError
-
-if TYPE_CHECKING:
-    from rig.dataset import Study, Take
+lazy from rig.dataset import Study, Take, open_study
 
 DataOption = Annotated[
     Path | None, typer.Option("--study", envvar="RIG_STUDY", metavar="DIR", help="A study, or a hand-over of one.")
@@ -24,9 +22,7 @@ RunsOption = Annotated[list[str] | None, typer.Option("--run", metavar="N[,N...]
 StatusOption = Annotated[str, typer.Option("--status", metavar="STATUS[,STATUS...]", help="Or all.")]
 
 
-def opened(study: Path | None, purpose: str = "study", sync_within_frames: float = 2.0) -> "Study":
-    from rig.dataset import open_study
-
+def opened(study: Path | None, purpose: str = "study", sync_within_frames: float = 2.0) -> Study:
     found = open_study(study, purpose, sync_within_frames=sync_within_frames)
     for damage in found.damage:
         say(f"Left out: {damage}")
@@ -34,14 +30,14 @@ def opened(study: Path | None, purpose: str = "study", sync_within_frames: float
 
 
 def chosen(
-    study: "Study",
+    study: Study,
     participant: list[str] | None,
     group: list[str] | None,
     task: list[str] | None,
     run: list[str] | None,
     status: str,
     labelled: bool | None = None,
-) -> list["Take"]:
+) -> list[Take]:
     if wrong := [one for one in comma_list(run) if not one.isdecimal()]:
         raise InputError(f"{wrong[0]!r} is no run. Give whole numbers, from 1.")
     statuses = None if status.lower() == "all" else comma_list([status])

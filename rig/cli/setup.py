@@ -7,6 +7,13 @@ from typing import Annotated
 import typer
 
 from rig.cli.common import JsonOption, RigOption, print_checks, print_json, say
+lazy from rig.checks import failures
+lazy from rig.cli.technician import TerminalTechnician
+lazy from rig.devices.config import find_rig_file, read_rig
+lazy from rig.devices.ownership import owning_devices
+lazy from rig.selftest.report import write_report
+lazy from rig.selftest.run import self_test
+lazy from rig.setup import set_up_rig
 
 
 def setup(
@@ -21,10 +28,6 @@ def setup(
     box: Annotated[str | None, typer.Option(metavar="PORT", help="If it is not found by itself.")] = None,
 ) -> None:
     """Find the devices, name each camera, and write the rig file. Run it again to add or swap a camera."""
-    from rig.checks import failures
-    from rig.cli.technician import TerminalTechnician
-    from rig.setup import set_up_rig
-
     technician = TerminalTechnician(camera or [], hand_started or [])
     checks = set_up_rig((rig or Path("rig.toml")).resolve(), technician, box)
     print_checks(check.model_dump() for check in checks)
@@ -44,11 +47,6 @@ def selftest(
     as_json: JsonOption = False,
 ) -> None:
     """Record a few takes of the empty bench, measure how the devices behave, and keep that beside the rig file."""
-    from rig.devices.config import find_rig_file, read_rig
-    from rig.devices.ownership import owning_devices
-    from rig.selftest.report import write_report
-    from rig.selftest.run import self_test
-
     path = find_rig_file(rig)
     with owning_devices(path, config := read_rig(path)):
         results = self_test(

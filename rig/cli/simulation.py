@@ -10,6 +10,18 @@ import typer
 
 from rig.cli.common import OperatorOption, WithParentOption, print_table, say
 from rig.study.home import DEFAULT_HOME, STUDY_FILE, login_name
+lazy from rig.cli.children import simulated_rig
+lazy from rig.cli.headless import record_participant
+lazy from rig.daemon.client import Client
+lazy from rig.errors import InputError, RefusedError
+lazy from rig.processes import when_parent_ends
+lazy from rig.sim.faults import FaultSwitches, faults_of, read_faults, set_fault
+lazy from rig.sim.simulator import simulate
+lazy from rig.study.base import read_json
+lazy from rig.study.protocol import protocol_file
+lazy from rig.study.records import StudyInfo
+lazy from rig.study.store import create_study
+lazy from rig.tui.app import RigApp
 
 SeedOption = Annotated[int, typer.Option(min=0, help="Decides the lenses, clocks and quirks of a new simulated rig.")]
 _MIXED_RIG = ["--cameras", "2", "--live", "1", "--hand-started", "1"]
@@ -26,10 +38,6 @@ def sim(
     with_parent: WithParentOption = False,
 ) -> None:
     """Run simulated hardware until interrupted. DIR/rig.toml appears once it is ready."""
-    from rig.errors import InputError
-    from rig.processes import when_parent_ends
-    from rig.sim.simulator import simulate
-
     if not (cameras or live or hand_started or endoscope):
         raise InputError("A rig needs a camera or an endoscope. Allow one of them.")
     interrupted = threading.Event()
@@ -51,8 +59,6 @@ def fault(
     off: Annotated[bool, typer.Option("--off", help="Mend it.")] = False,
 ) -> None:
     """Cause or mend a fault in a running simulator."""
-    from rig.sim.faults import faults_of, read_faults, set_fault
-
     if name:
         set_fault(folder, device, name, not off)
     else:
@@ -76,16 +82,6 @@ def demo(
     operator: OperatorOption = None,
 ) -> None:
     """Try everything on a simulated rig: simulator, daemon and the operator's screen in one."""
-    from rig.cli.children import simulated_rig
-    from rig.cli.headless import record_participant
-    from rig.daemon.client import Client
-    from rig.errors import RefusedError
-    from rig.sim.faults import FaultSwitches
-    from rig.study.base import read_json
-    from rig.study.protocol import protocol_file
-    from rig.study.records import StudyInfo
-    from rig.study.store import create_study
-
     study = (study or DEFAULT_HOME / ("demo-mixed" if mixed else "demo")).resolve()
     operator = operator or login_name()
     if not (study / STUDY_FILE).exists():
@@ -102,7 +98,5 @@ def demo(
             with Client(study, operator) as client:
                 record_participant(client, FaultSwitches(cards))
         else:
-            from rig.tui.app import RigApp
-
             RigApp(study, operator, faults=FaultSwitches(cards)).run()
     say(f"The study is in {study}. Check it with: rig verify {study}")

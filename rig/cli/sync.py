@@ -7,6 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from rig.cli.common import SYNC_HEADER, JsonOption, print_json, print_table, sync_cells
+lazy from rig.sync.engine import sync_clips
+lazy from rig.sync.files import summary_of, write_rates, write_results
+lazy from rig.sync.rates import read_rates
 
 
 def sync(
@@ -24,10 +27,6 @@ def sync(
     """Time every frame of some clips from the flashes in them. Exits with 1 unless all pass."""
     bytes(30 * 2**20)  # Once it has freed a block this large, glibc reuses pictures' memory instead of unmapping it.
     sys.setswitchinterval(0.0003)  # A decoder needs the interpreter for a moment after each frame.
-    from rig.sync.engine import sync_clips
-    from rig.sync.files import summary_of, write_rates, write_results
-    from rig.sync.rates import read_rates
-
     known = read_rates(rates) if rates and rates.exists() else {}
     take = sync_clips(clips, flashes, known)
     write_results(take, out, picture)

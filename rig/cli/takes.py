@@ -1,7 +1,7 @@
 """Commands that record takes and decide on them."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -22,9 +22,7 @@ from rig.cli.common import (
     show_progress,
     sync_cells,
 )
-
-if TYPE_CHECKING:
-    from rig.study.manifest import Stream
+lazy from rig.study.manifest import Manifest, Stream
 
 TakeArgument = Annotated[
     str | None, typer.Argument(metavar="[TAKE]", help="A take's folder. Default: the one that awaits review.")
@@ -33,8 +31,6 @@ TakeArgument = Annotated[
 
 def print_take(take: dict[str, Any], as_json: bool) -> bool:
     """Returns whether nothing is wrong with it."""
-    from rig.study.manifest import Manifest
-
     manifest = Manifest.model_validate(take)
     if as_json:
         print_json(take)
@@ -46,7 +42,7 @@ def print_take(take: dict[str, Any], as_json: bool) -> bool:
     return not manifest.complaints and not manifest.absent_views
 
 
-def _stream_cells(stream: "Stream") -> list[object]:
+def _stream_cells(stream: Stream) -> list[object]:
     *figures, verdict, _ = sync_cells(stream.sync.model_dump())
     if stream.state == "awaited":
         return [stream.name, None, *figures, "awaited", "Import its card with `rig import`."]
@@ -156,8 +152,6 @@ def move(
     operator: OperatorOption = None,
 ) -> None:
     """Refile a take under another participant or trial, and print its new folder."""
-    from rig.study.manifest import Manifest
-
     moved = on_records(
         study, operator, "move", take=take, participant=participant, task=task, run=run, reason=reason or ""
     )

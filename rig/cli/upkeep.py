@@ -24,15 +24,18 @@ from rig.cli.common import (
 )
 from rig.errors import InputError
 from rig.study.home import find_study
+lazy from rig.daemon.offline import import_clips
+lazy from rig.doctor import examine, write_bundle
+lazy from rig.schemas import write_schemas
+lazy from rig.study import verify as verification
+lazy from rig.study.backup import back_up
 
 
 def verify(
     path: Annotated[Path, typer.Argument(help="A take, a session, a study or an export.")], as_json: JsonOption = False
 ) -> None:
     """Check hashes, files, formats and frame counts."""
-    from rig.study import verify
-
-    report = verify.verify(path)
+    report = verification.verify(path)
     if as_json:
         print_json({"ok": not report.problems, **asdict(report)})
     else:
@@ -49,8 +52,6 @@ def backup(
     destination: Annotated[Path, typer.Argument(metavar="DEST")], study: StudyOption = None, as_json: JsonOption = False
 ) -> None:
     """Make or update a verified copy of the study. Erasures are carried over."""
-    from rig.study.backup import back_up
-
     report = back_up(find_study(study), destination, progress=None if as_json else say)
     if as_json:
         print_json({"ok": not report.problems, **asdict(report)})
@@ -95,8 +96,6 @@ def import_card(
     as_json: JsonOption = False,
 ) -> None:
     """Give the clips on a card to their takes, by flash code; or make a take of an endoscope recording."""
-    from rig.daemon.offline import import_clips
-
     if not source.exists():
         raise InputError(f"{source} does not exist. Check that the card is mounted.")
     with client_for(study, operator) as client:
@@ -129,8 +128,6 @@ def doctor(
     as_json: JsonOption = False,
 ) -> None:
     """Check this computer and the devices, and say how to mend what is wrong."""
-    from rig.doctor import examine, write_bundle
-
     try:
         root = find_study(study)
     except InputError:
@@ -150,6 +147,4 @@ def doctor(
 
 def schemas(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Write the JSON Schema of every stored format."""
-    from rig.schemas import write_schemas
-
     write_schemas(folder)

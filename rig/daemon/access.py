@@ -5,6 +5,8 @@ import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+lazy import zmq
+
 from rig.errors import InputError
 from rig.study.disk import partial_of
 from rig.study.home import work_folder
@@ -28,7 +30,7 @@ class Address:
         partial.replace(path)
 
     @classmethod
-    def load(cls, path: Path) -> "Address":
+    def load(cls, path: Path) -> Address:
         try:
             return cls(**json.loads(path.read_bytes()))
         except (ValueError, TypeError) as error:
@@ -47,8 +49,6 @@ def remote_folder(root: Path) -> Path:
 
 
 def server_keys(root: Path) -> Address:
-    import zmq
-
     path = remote_folder(root) / "server.json"
     if not path.exists():
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -58,8 +58,6 @@ def server_keys(root: Path) -> Address:
 
 
 def grant_remote(root: Path, name: str, host_and_port: str) -> Address:
-    import zmq
-
     server_key = server_keys(root).public_key
     public_key, secret_key = zmq.curve_keypair()
     (remote_folder(root) / f"{name}.pub").write_bytes(public_key)

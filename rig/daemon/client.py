@@ -93,7 +93,7 @@ class Client:
             raise getattr(errors, failure["kind"], RigError)(failure["message"])
         return reply["result"]
 
-    def _connect(self) -> "zmq.Socket[bytes]":
+    def _connect(self) -> zmq.Socket[bytes]:
         try:
             address = Address.load(self.study if self.study.is_file() else address_file(self.study))
         except OSError as error:

@@ -4,11 +4,21 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any
+lazy import asyncio
+
+lazy from pydantic import ValidationError
+lazy from pydantic_core import to_jsonable_python
 
 from rig.daemon.access import address_file
 from rig.daemon.client import Client
 from rig.errors import InputError, NoDaemonError, StudyBusyError
 from rig.study.home import is_being_written
+lazy from rig.capture.states import Tally
+lazy from rig.capture.workers import Workers
+lazy from rig.daemon import messages, study_commands
+lazy from rig.daemon.imports import carry_out_import
+lazy from rig.study.base import describe
+lazy from rig.study.store import open_store
 
 _DAEMON_START_S = 20.0
 
@@ -58,13 +68,6 @@ def _either(client: Client, through_daemon: Callable[[], Any], directly: Callabl
 
 
 def _call_directly(client: Client, name: str, arguments: dict[str, object]) -> Any:
-    from pydantic import ValidationError
-    from pydantic_core import to_jsonable_python
-
-    from rig.daemon import messages, study_commands
-    from rig.study.base import describe
-    from rig.study.store import open_store
-
     try:
         request = messages.Request.model_validate(
             {"id": "local", "operator": client.operator, "command": {"name": name, **arguments}}
@@ -74,12 +77,6 @@ def _call_directly(client: Client, name: str, arguments: dict[str, object]) -> A
     with open_store(client.study) as store:
         if isinstance(request.command, messages.StudyCommand):
             return to_jsonable_python(study_commands.handle(store, request.command, request.operator))
-        import asyncio
-
-        from rig.capture.states import Tally
-        from rig.capture.workers import Workers
-        from rig.daemon.imports import carry_out_import
-
         assert isinstance(request.command, messages.Import)
         with closing(Workers()) as workers:
             job = carry_out_import(store, workers, request.command, request.operator, Tally())

@@ -9,7 +9,6 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,9 +19,9 @@ from rig.errors import InputError
 from rig.study.manifest import EVENTS_FILE, FLASHES_FILE, Manifest
 from rig.study.masks import Masks
 from rig.study.protocol import choose
-
-if TYPE_CHECKING:
-    from calibration.cameras import Camera
+lazy from calibration.cameras import Camera
+lazy from calibration.formats import ANIPOSE_FILE, read_cameras
+lazy from rig.dataset.decoding import rgb_frames, threads
 
 DEFAULT_FPS = 25.0
 MAX_FPS = 240
@@ -63,8 +62,6 @@ class Window:
 
 def calibration_files(folder: Path) -> list[Path]:
     """The cameras' file, and each endoscope's in a folder under its name."""
-    from calibration.formats import ANIPOSE_FILE
-
     return [*folder.glob(ANIPOSE_FILE), *sorted(folder.glob(f"*/{ANIPOSE_FILE}"))]
 
 
@@ -145,10 +142,8 @@ class Take:
         return [name for name, one in movements.items() if one and (one.has_turned or one.has_zoomed)]
 
     @property
-    def calibration(self) -> dict[str, "Camera"]:
+    def calibration(self) -> dict[str, Camera]:
         """By view, for the pictures as they are given here: cropped. An endoscope's pose means nothing."""
-        from calibration.formats import read_cameras
-
         if self.manifest.calibration_id is None:
             return {}
         folder = self.root / "calibration" / self.manifest.calibration_id
@@ -206,8 +201,6 @@ class Take:
         self, times_s: Floats, views: Sequence[str] | None = None, size: tuple[int, int] | None = None
     ) -> Iterator[Instant]:
         """Any instants, in any order. The next few are decoded while the caller works."""
-        from rig.dataset.decoding import rgb_frames, threads
-
         chosen = [self.view(name) for name in listed(views) or self.views]
         names, found = [view.name for view in chosen], [view.nearest(times_s) for view in chosen]
         batch = max(1, _BATCH_PIXELS // max((view.size[0] * view.size[1] for view in chosen), default=1))

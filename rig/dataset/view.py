@@ -75,7 +75,7 @@ class View:
     @property
     def times_s(self) -> Floats:
         """The middle of each frame's exposure, in seconds from the cue. Frames count on through all segments."""
-        return np.concatenate([segment.clock_s for segment in self.segments]) - self.cue_s
+        return np.concatenate([segment.clock_s - self.cue_s for segment in self.segments])
 
     def nearest(self, instants_s: Floats) -> tuple[Ints, Floats]:
         """The frame for each instant and its residual: its time less the instant. In a gap, -1 and NaN."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
+lazy import tomlkit
 
 from rig.devices.kind import SourceConfig
 from rig.devices.kinds import DEFAULT_KIND, KINDS
@@ -63,7 +64,7 @@ class RigConfig(Model):
             raise ValueError("the wired trigger needs a [box]")
         return self
 
-    def with_sources(self, sources: list[SourceConfig], **changes: object) -> "RigConfig":
+    def with_sources(self, sources: list[SourceConfig], **changes: object) -> RigConfig:
         """Writes the live endoscope named endo as `[endoscope]`."""
         for source in sources:
             if isinstance(source, LiveConfig) and (source.name, source.role) == (ENDOSCOPE, "endoscope"):
@@ -89,8 +90,6 @@ def read_rig(path: Path) -> RigConfig:
 
 
 def rig_to_toml(config: RigConfig) -> str:
-    import tomlkit
-
     document = tomlkit.loads(tomlkit.dumps(config.model_dump(exclude_none=True, exclude=_empty_lists(config))))
     document["trigger"] = tomlkit.item(config.trigger).comment('or "wired": the box drops the USB 5 V line')
     document["simulated"] = tomlkit.item(config.simulated).comment("simulated and real takes never share a study")

@@ -33,7 +33,7 @@ class FrameLog:
     frames: list[LoggedFrame]
 
     @classmethod
-    def read(cls, path: Path) -> "FrameLog":
+    def read(cls, path: Path) -> FrameLog:
         header, *lines = path.read_text("ascii", "replace").split("\n") if path.exists() else [""]
         frames = []
         for line in lines[:-1]:  # The last is empty, or torn.
@@ -42,7 +42,7 @@ class FrameLog:
                 frames.append(
                     LoggedFrame(float(row["pts_s"]), float(row["arrival_s"]), row["repeat"] == "1", row["picture"])
                 )
-            except (KeyError, ValueError):  # A power cut can leave garbage at the end.
+            except KeyError, ValueError:  # A power cut can leave garbage at the end.
                 break
         return cls(frames)
 

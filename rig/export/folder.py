@@ -37,7 +37,7 @@ class Outcome:
 
 
 @contextmanager
-def open_folder(root: Path, owner: str, purpose: str, is_bag: bool) -> Iterator["ExportFolder"]:
+def open_folder(root: Path, owner: str, purpose: str, is_bag: bool) -> Iterator[ExportFolder]:
     """`owner` names the study and the kind of export, so that no other export's files are taken for stale."""
     is_ours = (root / _LOG_FILE).exists() or (root / _LOCK_FILE).exists()
     if root.is_file() or (root.exists() and not is_ours and not all(map(is_litter, root.iterdir()))):

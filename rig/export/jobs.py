@@ -13,9 +13,10 @@ from multiprocessing.context import BaseContext
 from pathlib import Path
 
 import cv2
+lazy from distributed import Client
 
 from rig.errors import InputError
-from rig.processes import end_with_parent, stop_pool
+from rig.processes import end_with_parent
 from rig.study.disk import Disk, partial_of, sha256_of
 
 Paths = Mapping[str, Path]
@@ -83,14 +84,12 @@ def executor_for(scheduler: str | None, jobs: int) -> Iterator[tuple[Executor, i
         try:
             yield pool, max(1, -(-cores // max(1, jobs)))
         finally:
-            stop_pool(pool)
+            pool.kill_workers()
         return
     try:
-        from distributed import Client
+        client = Client(scheduler, timeout=_CONNECT_S)  # type: ignore[no-untyped-call]
     except ImportError as error:
         raise InputError("--scheduler needs Dask. Install multicam-rig[dask].") from error
-    try:
-        client = Client(scheduler, timeout=_CONNECT_S)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {scheduler}. Check the address.") from error
     with client:

@@ -53,12 +53,12 @@ class Shot:
     appearance: Appearance = _PLAIN
 
     @classmethod
-    def black(cls, size: Size) -> "Shot":
+    def black(cls, size: Size) -> Shot:
         sizes = zip(_plane_sizes(size), BLACK, strict=True)
         return cls([np.full(own[::-1], level, np.uint8) for own, level in sizes])
 
-    def scaled(self, size: Size) -> "Shot":
-        return Shot(list(map(_resized, self.planes, _plane_sizes(size))), self.appearance)
+    def scaled(self, size: Size) -> Shot:
+        return Shot(list(map(_resized, self.planes, _plane_sizes(size), strict=True)), self.appearance)
 
     @property
     def i420(self) -> Pixels:

@@ -19,11 +19,16 @@ from rig.media.picture import Picture
 _SAME_INSTANT_S = 0.001
 
 
+def as_fraction(value: av.AVRational) -> Fraction:
+    """0 where FFmpeg does not know it."""
+    return Fraction(value.num, value.den) if value else Fraction(0)
+
+
 @contextmanager
 def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     try:
         # An absolute path cannot be mistaken for a protocol such as "concat:".
-        with av.open(str(path.absolute()), metadata_errors="replace") as container:
+        with av.open(str(path.absolute())) as container:
             if not container.streams.video:
                 raise MediaError(f"{path.name} holds no video. Check that it is the right file.")
             yield container, container.streams.video[0]
@@ -56,7 +61,7 @@ class Clip:
     keyframe_pts: Ints
 
     @classmethod
-    def open(cls, path: Path, known_pts_s: Floats | None = None) -> "Clip":
+    def open(cls, path: Path, known_pts_s: Floats | None = None) -> Clip:
         """`known_pts_s`, from a frame table, spares reading the file through."""
         with open_video(path) as (container, stream):
             if known_pts_s is None:
@@ -67,22 +72,22 @@ class Clip:
             pts = np.sort(table[table[:, 2] == 0, 0])
             if known_pts_s is not None and stream.time_base:
                 pts = np.round(known_pts_s / float(stream.time_base)).astype(np.int64)
-            if not len(pts) or stream.time_base is None or not stream.codec_context:
+            if not len(pts) or not stream.time_base or not stream.cctx:
                 raise MediaError(f"{path.name} is unreadable: it has no timed frames. Copy it again.")
             return cls(
                 path=path,
-                codec=stream.codec_context.name,
-                width=stream.width,
-                height=stream.height,
-                rate=Fraction(stream.average_rate or stream.guessed_rate or 0),
-                pixel_aspect=Fraction(stream.sample_aspect_ratio or 1),
+                codec=stream.cctx.name,
+                width=stream.cctx.width,
+                height=stream.cctx.height,
+                rate=as_fraction(stream.average_rate or stream.guessed_rate),
+                pixel_aspect=as_fraction(stream.sample_aspect_ratio) or Fraction(1),
                 has_hidden_frames=bool(table[:, 2].any()),
                 has_audio=bool(container.streams.audio),
-                has_b_frames=bool(stream.codec_context.has_b_frames),
+                has_b_frames=bool(stream.cctx.has_b_frames),
                 is_cut_short=container.duration is None
                 or (known_pts_s is None and "mov" in container.format.name and len(table) < len(stream.index_entries)),
-                must_be_counted=container.format.name == "avi" and bool(stream.codec_context.has_b_frames),
-                time_base=stream.time_base,
+                must_be_counted=container.format.name == "avi" and bool(stream.cctx.has_b_frames),
+                time_base=as_fraction(stream.time_base),
                 pts=pts,
                 keyframe_pts=np.sort(table[table[:, 1] == 1, 0]),
             )
@@ -116,7 +121,7 @@ class Clip:
         if start >= stop:
             return
         with open_video(self.path) as (container, stream):
-            stream.codec_context.thread_count = 1  # Callers run one clip per core.
+            stream.cctx.thread_count = 1  # Callers run one clip per core.
             for number, frame in self.decode_from(container, stream, start):
                 if start <= number < stop:
                     yield number, Picture(frame)
@@ -180,7 +185,7 @@ def _entries_from_index(container: InputContainer, stream: VideoStream) -> list[
     if "mov" not in container.format.name or not len(index) or len(index) != stream.frames:
         return []
     last = index[len(index) - 1]
-    if not stream.codec_context or stream.codec_context.has_b_frames or last.pos + last.size > (container.size or 0):
+    if not stream.cctx or stream.cctx.has_b_frames or last.pos + last.size > (container.size or 0):
         return []
     if index[0].timestamp != stream.start_time:
         return []

@@ -16,7 +16,7 @@ class Cursor:
     def __init__(self, clip: Clip) -> None:
         self.clip, self._resources = clip, ExitStack()
         self._container, self._stream = self._resources.enter_context(open_video(clip.path))
-        self._stream.codec_context.thread_count = 1  # Callers run one clip per core.
+        self._stream.cctx.thread_count = 1  # Callers run one clip per core.
         self._keyframes = np.searchsorted(clip.pts, clip.keyframe_pts)
         self._reformatter = VideoReformatter()
         self._frames: Iterator[tuple[int, av.VideoFrame]] = iter(())

@@ -57,8 +57,8 @@ class Chapters:
         first = self.clips[0]
         with av.open(str(target.absolute()), "w") as output:
             video = output.add_stream("libx264", first.rate or Fraction(25), _X264)
-            video.width, video.height, video.pix_fmt = first.width, first.height, "yuv420p"
-            video.time_base = video.codec_context.time_base = time_base = Fraction(1, 90_000)
+            video.cctx.width, video.cctx.height, video.cctx.pix_fmt = first.width, first.height, "yuv420p"
+            video.time_base = video.cctx.time_base = time_base = Fraction(1, 90_000)
             for count, (time_s, frame) in enumerate(self._frames(start_s, end_s)):
                 if not count:
                     _show_alike(video, frame)
@@ -84,7 +84,7 @@ class Chapters:
                     if number >= first:
                         yield float(pts_s[number]) + shift_s, frame
 
-    def _packets(self, template: VideoStream, keyframe_s: float, end_s: float) -> Iterator["av.Packet[VideoStream]"]:
+    def _packets(self, template: VideoStream, keyframe_s: float, end_s: float) -> Iterator[av.Packet[VideoStream]]:
         assert template.time_base
         for clip, shift_s, first, stop in self._spans(keyframe_s, end_s):
             if clip.time_base != template.time_base:
@@ -110,7 +110,7 @@ class Chapters:
 
 
 def _show_alike(video: VideoStream, frame: av.VideoFrame) -> None:
-    encoder = video.codec_context
+    encoder = video.cctx
     encoder.colorspace, encoder.color_range = frame.colorspace, frame.color_range
     encoder.color_primaries, encoder.color_trc = frame.color_primaries, frame.color_trc
     if frame.rotation:

@@ -63,7 +63,7 @@ class InputDevice:
 def input_devices(driver: str) -> list[InputDevice]:
     try:
         devices = av.enumerate_input_devices(driver)
-    except (av.FFmpegError, ValueError):  # It has no such driver, or no devices at all.
+    except av.FFmpegError, ValueError:  # It has no such driver, or no devices at all.
         return []
     return [InputDevice(one.name, one.description) for one in devices if "video" in (one.media_types or ["video"])]
 
@@ -77,18 +77,18 @@ class LiveInput:
         try:
             # As plain `options`, a size or format would also override what the device really gives.
             all_options = {**options, **(_NETWORK_OPTIONS if is_remote else {})}
-            self._container = av.open(source, "r", driver, container_options=all_options, metadata_errors="replace")
+            self._container = av.open(source, "r", driver, container_options=all_options)
         except av.FFmpegError as error:
             raise MediaError(_explain(error, "it cannot be opened")) from error
         except ValueError as error:
             remedy = "Use v4l2 on Linux, dshow on Windows, avfoundation on macOS"
             raise MediaError(f"this computer has no {driver} driver. {remedy}") from error
-        if not self._container.streams.video or not self._container.streams.video[0].width:
+        if not self._container.streams.video or not self._container.streams.video[0].cctx.width:
             raise MediaError("it gives no video. Check the source in the rig file")
         self.stream = self._container.streams.video[0]
-        self.stream.codec_context.thread_count = 1
-        self.codec, self.pixel_format = self.stream.codec_context.name, self.stream.codec_context.pix_fmt
-        self.width, self.height = self.stream.width, self.stream.height
+        self.stream.cctx.thread_count = 1
+        self.codec, self.pixel_format = self.stream.cctx.name, self.stream.cctx.pix_fmt
+        self.width, self.height = self.stream.cctx.width, self.stream.cctx.height
         self.is_uncompressed = self.codec in _UNCOMPRESSED
         self.frames_stand_alone = self.is_uncompressed or self.codec == "mjpeg"
         # A live stream sets its own pace. Holding it back would keep the delay of opening for the whole take.
@@ -119,7 +119,7 @@ class LiveInput:
 
     def decode(self, frame: LiveFrame, is_in_sequence: bool = False) -> av.VideoFrame | None:
         """Give it either keyframes only or, with `is_in_sequence`, every frame."""
-        decoder = self.stream.codec_context
+        decoder = self.stream.cctx
         try:
             decoded = decoder.decode(av.Packet(frame.data))
             if not self.frames_stand_alone and not is_in_sequence:

@@ -7,6 +7,7 @@ import av
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, VideoReformatter
 
+from rig.media.clip import as_fraction
 from rig.media.live import LiveFrame, LiveInput
 
 # Each frame closes its cluster and goes straight to the file, so a kill loses one frame at the most.
@@ -28,14 +29,14 @@ class LiveRecording:
         self._reformatter = VideoReformatter()
         self._latest_ms = -1
         if source.is_uncompressed:
-            rate = Fraction(source.stream.average_rate or 25).limit_denominator(1001)
+            rate = (as_fraction(source.stream.average_rate) or Fraction(25)).limit_denominator(1001)
             self._stream = self._container.add_stream("libx264", rate, _LIVE_X264)
-            self._stream.width = source.width
-            self._stream.height = source.height
-            self._stream.pix_fmt = "yuv420p"
-            self._stream.codec_context.time_base = _MILLISECOND
-            self._stream.codec_context.color_range = ColorRange.MPEG
-            self._stream.codec_context.thread_count = 1
+            self._stream.cctx.width = source.width
+            self._stream.cctx.height = source.height
+            self._stream.cctx.pix_fmt = "yuv420p"
+            self._stream.cctx.time_base = _MILLISECOND
+            self._stream.cctx.color_range = ColorRange.MPEG
+            self._stream.cctx.thread_count = 1
         else:
             self._stream = self._container.add_stream_from_template(source.stream, opaque=True)
         self._stream.time_base = _MILLISECOND

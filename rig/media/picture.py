@@ -3,6 +3,7 @@
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+lazy import cv2  # A live source's recorder never needs it, and would pay 15 MB.
 
 from rig.arrays import Pixels
 
@@ -40,8 +41,6 @@ class Picture:
 
     def limited_planes(self) -> list[Pixels]:
         """Copies. JPEG's full range, passed on as it is, would be clipped by every player."""
-        import cv2  # Not at the top: each live source's recorder would pay 15 MB for it.
-
         if self._frame.color_range != ColorRange.JPEG or self._frame.format.name not in _PLANAR_8_BIT:
             return [plane.copy() for plane in self.planes()]
         return [

@@ -29,7 +29,7 @@ def copy_retimed(source: Path, target: Path, pts_s: Floats) -> None:
     """Gives each frame a new timestamp. For video whose frames are stored in the order in which they are shown."""
     with open_video(source) as (container, stream):
 
-        def packets() -> Iterator["av.Packet[VideoStream]"]:
+        def packets() -> Iterator[av.Packet[VideoStream]]:
             whole = (packet for packet in container.demux(stream) if packet.size and not packet.is_corrupt)
             for packet, time_s in zip(whole, pts_s.tolist(), strict=False):
                 packet.pts = packet.dts = round(time_s / packet.time_base)
@@ -51,10 +51,11 @@ def add_sound(pictures: IO[bytes], source: Path, target: Path, suffix: str) -> N
 
 
 def write_packets(
-    source: Path, target: Path, suffix: str, streams: Sequence[Stream], packets: Iterable["av.Packet[Any]"]
+    source: Path, target: Path, suffix: str, streams: Sequence[Stream], packets: Iterable[av.Packet[Any]]
 ) -> None:
     """The first of `streams` is the video. The text in its stream is left out."""
-    time_base, aspect = streams[0].time_base, cast(VideoStream, streams[0]).sample_aspect_ratio
+    original = cast(VideoStream, streams[0])
+    time_base, aspect = original.time_base, original.sample_aspect_ratio
     options = {"video_track_timescale": str(round(1 / time_base))} if time_base and suffix in (".mov", ".mp4") else {}
     try:
         with (
@@ -64,13 +65,13 @@ def write_packets(
             copies = {one: output.add_stream_from_template(one, opaque=True) for one in streams}
             video = cast(VideoStream, copies[streams[0]])
             video.time_base = time_base
-            if aspect not in (None, 1):  # It may be stated by the container alone.
-                video.codec_context.sample_aspect_ratio = aspect
-            user_data = UserDataFilter(streams[0].codec_context.name, streams[0].codec_context.extradata)
-            if video.codec_context.extradata != user_data.extradata:
-                video.codec_context.extradata = user_data.extradata
+            if aspect and aspect != 1:  # It may be stated by the container alone.
+                video.cctx.sample_aspect_ratio = aspect
+            user_data = UserDataFilter(original.cctx.name, original.cctx.extradata)
+            if video.cctx.extradata != user_data.extradata:
+                video.cctx.extradata = user_data.extradata
             for packet in packets:
-                if packet.size and not packet.is_corrupt:
+                if packet.size and packet.stream and not packet.is_corrupt:
                     copy = copies[packet.stream]
                     kept = _with_data(packet, user_data.packet(bytes(packet))) if copy is video else packet
                     kept.stream = copy
@@ -79,7 +80,7 @@ def write_packets(
         raise MediaError(f"{source.name} cannot be copied as it is ({error}). Convert it to H.264 in MP4.") from error
 
 
-def _with_data(packet: "av.Packet[Any]", data: bytes) -> "av.Packet[Any]":
+def _with_data(packet: av.Packet[Any], data: bytes) -> av.Packet[Any]:
     if len(data) == packet.size:
         return packet
     changed: av.Packet[Any] = av.Packet(data)
@@ -92,7 +93,7 @@ def decodes_in_full(path: Path) -> bool:
     try:
         expected = len(Clip.open(path))
         with open_video(path) as (container, stream):
-            stream.codec_context.options = {"err_detect": "explode"}
+            stream.cctx.options = {"err_detect": "explode"}
             return sum(not frame.is_corrupt for frame in container.decode(stream)) == expected
     except MediaError:
         return False

@@ -70,12 +70,12 @@ class VideoWriter:
         self._rate = rate
         self._time_base = encoding.time_base or 1 / rate
         video = cast(VideoStream, self._container.add_stream(encoding.codec, rate, dict(encoding.options)))
-        video.width, video.height, video.pix_fmt = width, height, encoding.pixel_format
-        video.time_base = video.codec_context.time_base = self._time_base
-        video.codec_context.thread_count = encoding.threads
-        video.codec_context.thread_type = "FRAME"
+        video.cctx.width, video.cctx.height, video.cctx.pix_fmt = width, height, encoding.pixel_format
+        video.time_base = video.cctx.time_base = self._time_base
+        video.cctx.thread_count = encoding.threads
+        video.cctx.thread_type = "FRAME"
         if encoding.pixel_aspect != 1:
-            video.codec_context.sample_aspect_ratio = encoding.pixel_aspect
+            video.cctx.sample_aspect_ratio = encoding.pixel_aspect
         if encoding.rotation_degrees:
             video.set_display_rotation(encoding.rotation_degrees)
         self._video = video
@@ -95,7 +95,7 @@ class VideoWriter:
     def write_audio(self, samples: np.typing.NDArray[np.int16]) -> None:
         assert self._audio is not None, "the encoding asks for no audio"
         frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), format="s16", layout="mono")
-        frame.sample_rate, frame.pts = self._audio.rate, self._samples
+        frame.sample_rate, frame.pts = self._audio.cctx.sample_rate, self._samples
         self._container.mux(self._audio.encode(frame))
         self._samples += len(samples)
 

@@ -85,7 +85,7 @@ def _still_life(view: Optics) -> Pixels:
 
 def _limbs(time_s: float) -> list[tuple[Floats, Floats, float, tuple[int, int, int]]]:
     """Capsules: both ends, the radius in millimetres, and the colour."""
-    limbs = []
+    limbs: list[tuple[Floats, Floats, float, tuple[int, int, int]]] = []
     for side, pace in ((1, 1.9), (-1, 1.3)):
         sway = np.array([np.sin(pace * time_s), np.cos(0.7 * pace * time_s), np.sin(1.3 * pace * time_s) ** 2])
         tip = np.array([12 * side, -2, _PAD_HEIGHT_MM + 1]) + sway * [16, 7, 10]

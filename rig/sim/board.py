@@ -32,7 +32,7 @@ def _texture(board: Board) -> Pixels:
     else:
         image = (np.indices((down, across)).sum(axis=0) % 2 * 255).astype(np.uint8).repeat(side, 0).repeat(side, 1)
     blurred = np.asarray(cv2.GaussianBlur(np.pad(image, side // 2, constant_values=255), (0, 0), 2.2), np.uint8)
-    return (255 - blurred if board.is_inverted else blurred) // 4 * 3 + 30
+    return np.asarray((255 - blurred if board.is_inverted else blurred) // 4 * 3 + 30, np.uint8)
 
 
 class BoardPainter:

@@ -42,7 +42,7 @@ class Traits:
     index_first: bool
 
     @classmethod
-    def drawn(cls, name: str, view: Optics, random: np.random.Generator) -> "Traits":
+    def drawn(cls, name: str, view: Optics, random: np.random.Generator) -> Traits:
         return cls(
             name=name,
             serial="".join(random.choice(list(_SERIAL_DIGITS), 32)),
@@ -56,7 +56,7 @@ class Traits:
             index_first=bool(random.integers(2)),
         )
 
-    def of_a_spare(self) -> "Traits":
+    def of_a_spare(self) -> Traits:
         """Another camera of the same model, put on the same mount."""
         view = self.view.disturbed(np.array([1.5, 2.0, -1.0]), zoom=1.04)
         return replace(self, serial=self.serial[::-1], view=view, drift_ppm=-self.drift_ppm)

@@ -24,7 +24,7 @@ class Optics:
     @classmethod
     def looking_at(
         cls, target_mm: Floats, position_mm: Floats, size: tuple[int, int], focal_px: float, k1: float
-    ) -> "Optics":
+    ) -> Optics:
         forward = (target_mm - position_mm) / np.linalg.norm(target_mm - position_mm)
         right = np.cross(forward, [0, 0, 1])
         right /= np.linalg.norm(right)
@@ -32,12 +32,12 @@ class Optics:
         rotation = np.array([right, np.cross(forward, right), forward])
         return cls(size, matrix, np.array([k1, k1 * k1, 0, 0, 0]), rotation, position_mm)
 
-    def disturbed(self, turn_degrees: Floats, zoom: float = 1.0) -> "Optics":
+    def disturbed(self, turn_degrees: Floats, zoom: float = 1.0) -> Optics:
         """Turned about its own three axes."""
         turn = cv2.Rodrigues(np.radians(turn_degrees))[0]
         return replace(self, rotation=turn @ self.rotation, matrix=self.matrix @ np.diag([zoom, zoom, 1]))
 
-    def bumped(self) -> "Optics":
+    def bumped(self) -> Optics:
         return self.disturbed(BUMP_DEGREES)
 
     def project(self, points_mm: Floats) -> tuple[Floats, Floats]:

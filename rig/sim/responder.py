@@ -28,7 +28,7 @@ class Answer:
     size: int = 0
 
     @classmethod
-    def of(cls, data: bytes, *parameters: int, code: int = Result.OK) -> "Answer":
+    def of(cls, data: bytes, *parameters: int, code: int = Result.OK) -> Answer:
         return cls(code, parameters, [data], len(data))
 
 

@@ -6,7 +6,7 @@ import tomllib
 import unicodedata
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
@@ -80,9 +80,6 @@ class Model(BaseModel):
         return self.model_dump_json(indent=2).encode() + b"\n"
 
 
-M = TypeVar("M", bound=Model)
-
-
 def describe(error: ValidationError) -> str:
     first = error.errors()[0]
     key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
@@ -99,18 +96,18 @@ def describe(error: ValidationError) -> str:
     return (f"{key}: {problem}" if key else problem) + ("" if problem[-1] in ".?" else ".")
 
 
-def read_json(model: type[M], path: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> M:
+def read_json[M: Model](model: type[M], path: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> M:
     try:
         return model.model_validate_json(read_text(path, max_bytes))
     except ValidationError as error:
         raise InputError(f"{path}: {describe(error)} If the file is damaged, restore it from a backup.") from error
 
 
-def read_toml(model: type[M], path: Path) -> M:
+def read_toml[M: Model](model: type[M], path: Path) -> M:
     return parse_toml(model, read_text(path, MAX_DOCUMENT_BYTES), path)
 
 
-def parse_toml(model: type[M], text: str, path: Path) -> M:
+def parse_toml[M: Model](model: type[M], text: str, path: Path) -> M:
     try:
         return model.model_validate(tomllib.loads(text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -4,11 +4,10 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import TypeAlias
 
 from rig.errors import InputError
 from rig.study.audit import with_consent_events
-from rig.study.base import MAX_DOCUMENT_BYTES, M, parse_toml, read_json
+from rig.study.base import MAX_DOCUMENT_BYTES, parse_toml, read_json
 from rig.study.home import PROTOCOL_FILE, STUDY_FILE
 from rig.study.manifest import MANIFEST_FILE, Manifest, participant_folder, pseudonym_in, session_folder
 from rig.study.protocol import Protocol
@@ -23,7 +22,7 @@ from rig.study.records import (
 )
 from rig.tables import read_text
 
-Record: TypeAlias = StudyInfo | Participant | ConsentHistory | Session | Manifest | Erasure | CalibrationRecord
+type Record = StudyInfo | Participant | ConsentHistory | Session | Manifest | Erasure | CalibrationRecord
 
 
 class Contents:
@@ -79,14 +78,13 @@ class Contents:
         self.beyond_waiver |= with_consent_events(self.root) if self.protocol.consent.waiver else set()
         self.beyond_waiver -= self.consents.keys()
 
-    def _read_all(self, model: type[M], pattern: str) -> Iterator[Record]:
+    def _read_all(self, model: type[Record], pattern: str) -> Iterator[Record]:
         for path in sorted(self.root.glob(pattern)):
             try:
                 record = read_json(model, path)
             except InputError as error:
                 self.damage.append(str(error))
                 continue
-            assert isinstance(record, Record)
             if self.root / path_of(record) == path:
                 yield record
             else:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+lazy import fcntl
 
 from rig.errors import InputError
 
@@ -112,8 +113,6 @@ def partial_of(path: Path) -> Path:
 
 def flush_descriptor(descriptor: int) -> None:
     if sys.platform == "darwin":  # There, fsync stops short of the drive's own cache.
-        import fcntl
-
         with suppress(OSError):  # Network shares lack it.
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
             return

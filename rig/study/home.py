@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from rig.errors import InputError
+lazy from rig.locks import is_held
 
 STUDY_FILE = "study.json"
 PROTOCOL_FILE = "protocol.toml"
@@ -15,7 +16,7 @@ DEFAULT_HOME = Path("sessions")
 def login_name() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # A user with no entry, as in some containers.
+    except KeyError, OSError:  # A user with no entry, as in some containers.
         return "unknown"
 
 
@@ -38,8 +39,6 @@ def log_file(root: Path) -> Path:
 
 
 def is_being_written(root: Path) -> bool:
-    from rig.locks import is_held
-
     return is_held(lock_file(root))
 
 

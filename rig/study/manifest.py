@@ -119,10 +119,10 @@ class Stream(Model):
     movement: Movement | None = None
     sync: Sync = Sync(verdict="fail", reason="Not collected yet.")
 
-    def cleared_from_card(self) -> "Stream":
+    def cleared_from_card(self) -> Stream:
         return self.changed(card=self.card.changed(cleared=True) if self.card else None)
 
-    def as_missing(self, problem: str) -> "Stream":
+    def as_missing(self, problem: str) -> Stream:
         return self.changed(state="missing", problem=problem, sync=Sync(verdict="fail", reason="There is no video."))
 
     @property
@@ -257,7 +257,7 @@ class Manifest(Model):
         """These never hold up a take."""
         return [f"{one.name}: {one.movement.warning}" for one in self.streams if one.movement and one.movement.warning]
 
-    def with_stream(self, stream: Stream) -> "Manifest":
+    def with_stream(self, stream: Stream) -> Manifest:
         return self.changed(streams=[stream if old.name == stream.name else old for old in self.streams])
 
 

@@ -2,16 +2,14 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal, Self
 
 from pydantic import PositiveInt, model_validator
 
 from rig.errors import InputError
 from rig.study.base import Label, Model, read_json
 from rig.study.derived import derived_lock, keep, kept_names
-
-if TYPE_CHECKING:
-    from rig.arrays import Pixels
+lazy from rig.arrays import Pixels
 
 MASKS_FILE = "masks.json"
 # Left, top, width and height.
@@ -52,7 +50,7 @@ class Mask(Model):
         left, top = 2 * math.ceil(left / 2), 2 * math.ceil(top / 2)
         return left, top, max(2, int(right - left) // 2 * 2), max(2, int(bottom - top) // 2 * 2)
 
-    def covered(self, image: "Pixels", black: int = 0) -> "Pixels":
+    def covered(self, image: Pixels, black: int = 0) -> Pixels:
         """In place. Boxes round outwards."""
         height, width = image.shape[:2]
         for box in self.covers:
@@ -60,11 +58,11 @@ class Mask(Model):
             image[int(top) : math.ceil(bottom), int(left) : math.ceil(right)] = black
         return image
 
-    def cropped(self, image: "Pixels", black: int = 0) -> "Pixels":
+    def cropped(self, image: Pixels, black: int = 0) -> Pixels:
         left, top, width, height = self.kept(image.shape[1], image.shape[0])
         return self.covered(image, black)[top : top + height, left : left + width]
 
-    def blacked_out(self, image: "Pixels", black: int = 0) -> "Pixels":
+    def blacked_out(self, image: Pixels, black: int = 0) -> Pixels:
         """As `cropped`, but keeping the picture's size."""
         kept, whole = self.cropped(image, black), image.copy()
         left, top, width, height = self.kept(image.shape[1], image.shape[0])

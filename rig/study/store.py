@@ -42,7 +42,7 @@ def create_study(root: Path, protocol_path: Path, operator: str, group_access: b
 
 
 @contextmanager
-def open_store(root: Path, wait_s: float = 0) -> Iterator["Store"]:
+def open_store(root: Path, wait_s: float = 0) -> Iterator[Store]:
     keep_private(root)
     busy = StudyBusyError(f"{root} is in use by another daemon. Use that one, or stop it first.")
     with holding(lock_file(root), busy, wait_s):

@@ -169,7 +169,7 @@ def _cadences(card: FrameClock, slips: Ints) -> Iterator[Cadence]:
         # A codec is still refining its first picture, which hides an early repeat. The cadence knows better.
         correction = np.round((stray[_HEAD:].max() + stray[_HEAD:].min()) / 2 - stray[:_HEAD])
         pictures[:_HEAD], stray[:_HEAD] = pictures[:_HEAD] + correction, stray[:_HEAD] + correction
-    if np.ptp(stray) > 1.1 + 2 / max(1, np.abs(slips).sum()):
+    if np.ptp(stray) > 1.1 + 2 / max(1, int(np.abs(slips).sum())):
         return  # Two steady clocks never stray further than a picture.
     rate_hz = slope / card.period_s
     mismatch = np.abs(_SOURCE_RATES_HZ / rate_hz - 1)

@@ -42,7 +42,7 @@ class Film:
         return np.asarray(excess[:, excess.shape[1] // 4 : -excess.shape[1] // 4].mean(axis=1))
 
     @cached_property
-    def pooled(self) -> "Film":
+    def pooled(self) -> Film:
         """Larger cells, for a light that is wide and faint or does not keep still."""
         rows, columns = (max(1, side // 4) for side in self.planes[1].shape[1:])
         sizes = [(2 * columns, 2 * rows), (columns, rows), (columns, rows)]

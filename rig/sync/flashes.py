@@ -26,7 +26,7 @@ class Edges:
     def __len__(self) -> int:
         return len(self.times_s)
 
-    def __getitem__(self, which: slice | Flags) -> "Edges":
+    def __getitem__(self, which: slice | Flags) -> Edges:
         return Edges(self.times_s[which], self.rising[which])
 
     @property
@@ -37,7 +37,7 @@ class Edges:
     def end_s(self) -> float:
         return float(self.times_s[-1])
 
-    def offsets_to(self, other: "Edges", shift_s: float | Floats = 0.0) -> Floats:
+    def offsets_to(self, other: Edges, shift_s: float | Floats = 0.0) -> Floats:
         """From each shifted edge to the nearest of the same direction in `other`. One row per shift."""
         shifted = self.times_s + np.asarray(shift_s)[..., None]
         offsets = np.empty_like(shifted)
@@ -49,14 +49,14 @@ class Edges:
             offsets[..., self.rising == direction] = np.where(later < -earlier, later, earlier)
         return np.asarray(offsets)
 
-    def shifts_onto(self, other: "Edges") -> Floats:
+    def shifts_onto(self, other: Edges) -> Floats:
         """Shifts worth trying: those that lay one of a few edges, spread over these, onto one of `other`."""
         probes = np.unique(np.linspace(0, len(self) - 1, 5).astype(int))
         return np.concatenate(
             [other.times_s[other.rising == self.rising[probe]] - self.times_s[probe] for probe in probes]
         )
 
-    def fits_elsewhere_in(self, whole: "Edges", tolerance_s: float) -> bool:
+    def fits_elsewhere_in(self, whole: Edges, tolerance_s: float) -> bool:
         """Whether these edges, a part of `whole`, would also match it at another offset."""
         sample = self[:: -(-len(self) // 64) | 1]  # An odd stride keeps both directions.
         shifts = sample.shifts_onto(whole)
@@ -73,7 +73,7 @@ class FlashLog(Edges):
     """Edges that alternate. Before the first, the LED is in the state that the first edge ends."""
 
     @classmethod
-    def read(cls, path: Path) -> "FlashLog":
+    def read(cls, path: Path) -> FlashLog:
         rows = read_table(path, ["time_s", "level"])
         if len(rows) > MAX_EDGES:
             raise InputError(f"{path} has more than {MAX_EDGES:,} edges. Keep only this take's.")

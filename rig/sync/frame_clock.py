@@ -27,7 +27,7 @@ class FrameClock:
     def repeats(self) -> Flags:
         return np.asarray(np.diff(self.times_s, prepend=-np.inf) == 0)
 
-    def holding(self, repeats: Flags) -> "FrameClock":
+    def holding(self, repeats: Flags) -> FrameClock:
         """A picture that stays, as when a source freezes, keeps the time of its exposure."""
         originals = np.maximum.accumulate(np.where(repeats, 0, np.arange(len(repeats))))
         return replace(self, times_s=self.times_s[originals])

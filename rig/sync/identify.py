@@ -123,7 +123,9 @@ def _blinking_cells(film: Film, period_s: float) -> Floats:
     hertz = hertz[(hertz >= _CODE_BAND_HZ[0]) & (hertz <= _CODE_BAND_HZ[1])]
     phases = 2 * np.pi * np.outer(hertz, period_s * np.arange(frames))
     in_band = 2 * ((np.vstack([np.cos(phases), np.sin(phases)]).astype(np.float32) @ cells / frames) ** 2).sum(axis=0)
-    blinking = np.flatnonzero((in_band > _LEAST_SHARE_IN_BAND * cells.var(axis=0)) & (in_band > _LEAST_LEVELS_IN_BAND**2))
+    blinking = np.flatnonzero(
+        (in_band > _LEAST_SHARE_IN_BAND * cells.var(axis=0)) & (in_band > _LEAST_LEVELS_IN_BAND**2)
+    )
     strongest_first = blinking[np.argsort(-in_band[blinking])]
     row, column = np.divmod(busy[strongest_first], columns)
     regions = row * _REGIONS_ACROSS // rows * _REGIONS_ACROSS + column * _REGIONS_ACROSS // columns

@@ -131,12 +131,12 @@ def _edges_in_patch(patch: Patch, clock: FrameClock) -> Edges:
 def _edges(brightness: Floats, times_s: Floats, least_step: float) -> tuple[Edges, Ints]:
     """Each quick rise or fall, timed by its centre of mass in linear light, and the frame before it."""
     steps = np.diff(brightness)
-    direction = np.sign(steps) * (np.abs(steps) > max(0.2 * least_step, 0.04 * np.abs(steps).max()))
+    direction = np.sign(steps) * (np.abs(steps) > max(0.2 * least_step, 0.04 * float(np.abs(steps).max())))
     starts = np.flatnonzero(np.diff(direction, prepend=np.nan))
     stops = np.append(starts[1:], len(steps))
     sizes = np.abs(brightness[stops] - brightness[starts]) * (direction[starts] != 0)
     sizes *= times_s[stops] - times_s[starts] < _SLOWEST_EDGE_S
-    kept = sizes >= max(least_step, 0.3 * sizes.max())
+    kept = sizes >= max(least_step, 0.3 * float(sizes.max()))
     light = np.diff(np.maximum(brightness, 1) ** 2.2)
     moments = np.add.reduceat(light * (times_s[1:] + times_s[:-1]) / 2, starts)[kept]
     return Edges(moments / np.add.reduceat(light, starts)[kept], direction[starts][kept] > 0), starts[kept]

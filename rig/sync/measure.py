@@ -129,7 +129,7 @@ class _Reading:
         copied_s = 0.05 * self.clock.period_s * self._clip.has_b_frames
         anchors = []
         for fit in self.fits:
-            shift_s = (fit.exposure_s - exposures_s.mean()) / 2
+            shift_s = (fit.exposure_s - float(exposures_s.mean())) / 2
             error_s = fit.lag_error_s + moved_s + copied_s + self.error_s
             if has_two_shutters:
                 error_s += max(np.ptp(other.exposure_span_s) for other in self.fits) / 4

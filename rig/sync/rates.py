@@ -35,7 +35,7 @@ def read_rates(path: Path) -> Rates:
         }
         if all(math.isfinite(rate.drift_ppm) and 0 < rate.error_ppm < math.inf for rate in rates.values()):
             return rates
-    except (ValueError, TypeError, AttributeError, RecursionError):
+    except ValueError, TypeError, AttributeError, RecursionError:
         pass
     raise InputError(f'{path} is not a rates file. It is JSON such as {{"C1": 12.5, "C2": -30}}, in ppm.')
 

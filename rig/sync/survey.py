@@ -192,10 +192,11 @@ class Survey:
 def _is_convincing(sighting: Sighting, expected: bool) -> bool:
     """Among many thousand cells and lags, noise alone follows a part of any code. A light does more."""
     edges, fit, trace = len(sighting.seen), sighting.fit, sighting.fit.trace
-    is_a_light = trace.glow_levels >= 3 and fit.misfit < 0.45 * trace.brightness.std()
+    contrast = float(trace.brightness.std())
+    is_a_light = trace.glow_levels >= 3 and fit.misfit < 0.45 * contrast
     if fit.is_clean:
         enough = edges >= (10 if expected else 16) or sighting.share_seen >= 0.8
-        return is_a_light and enough and trace.brightness.std() > 0.3 and (trace.grain < 0.08 or trace.score > 0.8)
+        return is_a_light and enough and contrast > 0.3 and (trace.grain < 0.08 or trace.score > 0.8)
     return trace.glow_levels >= 10 and trace.grain < 0.1 and edges >= 24 and trace.score >= (0.6 if expected else 0.72)
 
 

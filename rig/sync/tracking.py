@@ -25,7 +25,7 @@ def tracked_patch(film: Film, lit: Floats, period_s: float, passes_px: tuple[flo
         cv2.circle(where, [int(part / film.cell_px) for part in passes_px], _REACH_CELLS, (1,), -1)
     seed_evidence, seed, seed_at = 0.0, np.zeros(2), 0
     for start in range(0, len(bright) - 5, 4):
-        glows = [cv2.blur(_glow(film, frame, dark), (5, 5)) for frame in bright[start : start + 6]]
+        glows = [cv2.blur(_glow(film, frame, dark), (5, 5)) for frame in bright[start : start + 6].tolist()]
         _, peak, _, place = cv2.minMaxLoc(np.sqrt(glows).sum(axis=0), where)
         if peak > seed_evidence:
             seed_evidence, seed, seed_at = peak, np.array(place, float), start + 3
@@ -33,7 +33,7 @@ def tracked_patch(film: Film, lit: Floats, period_s: float, passes_px: tuple[flo
     for order in (range(seed_at, len(bright)), range(seed_at, -1, -1)):
         near = seed
         for index in order:
-            places[index], strengths[index] = _centre(_glow(film, bright[index], dark), near)
+            places[index], strengths[index] = _centre(_glow(film, int(bright[index]), dark), near)
             if strengths[index] > 0.4 * strengths[seed_at]:
                 near = places[index]
     seen = strengths > 0.5 * np.percentile(strengths, 75)

@@ -49,6 +49,9 @@ class Pick(ModalScreen[str | None]):
         if (key := (event.character or "").lower()) in self._options and self.is_current:
             event.stop()
             self.dismiss(key)
+        elif event.key == "enter" and not self._options and self.is_current:  # A notice has nothing to choose.
+            event.stop()
+            self.dismiss(None)
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         event.stop()
@@ -85,7 +88,7 @@ class Form(ModalScreen[dict[str, str] | None]):
                 KeyButton("Enter", self._action, is_main=True), KeyButton("Esc", "Cancel"), classes="buttons"
             )
 
-    def again(self, answers: Mapping[str, str], problem: str) -> "Form":
+    def again(self, answers: Mapping[str, str], problem: str) -> Form:
         questions = [replace(question, answer=answers.get(question.key, "")) for question in self._asked]
         return Form(self._title, self._text, questions, self._action, self._optional, problem)
 

@@ -2,7 +2,8 @@
 
 import asyncio
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy import psutil
 
 from rig.capture.states import Phase
 from rig.daemon.views import ParticipantView, StudyView, TrialView
@@ -11,14 +12,12 @@ from rig.study.records import Erasure
 from rig.tui.dialogs import Form, Pick
 from rig.tui.screens.consent import ConsentScreen
 from rig.tui.widgets.questions import Question
-
-if TYPE_CHECKING:
-    from rig.tui.app import RigApp
+lazy from rig.tui.app import RigApp
 
 _GROUP = "their group"  # No covariate can have this id.
 
 
-async def enrol(rig: "RigApp") -> None:
+async def enrol(rig: RigApp) -> None:
     protocol = rig.protocol
     groups = {group.id: group.label for group in protocol.groups}
     covariates = [
@@ -32,12 +31,12 @@ async def enrol(rig: "RigApp") -> None:
         await resume(rig, participant["id"])
 
 
-async def take_consent(rig: "RigApp", participant: str) -> ParticipantView:
+async def take_consent(rig: RigApp, participant: str) -> ParticipantView:
     await rig.push_screen_wait(ConsentScreen(participant, (await _view(rig, participant)).consent == "outdated"))
     return await _view(rig, participant)
 
 
-async def resume(rig: "RigApp", participant: str) -> None:
+async def resume(rig: RigApp, participant: str) -> None:
     view, rig.last_participant = await _view(rig, participant), participant
     if view.consent in ("not asked", "outdated"):
         view = await take_consent(rig, participant)
@@ -47,7 +46,7 @@ async def resume(rig: "RigApp", participant: str) -> None:
         await open_session(rig, participant)
 
 
-async def open_session(rig: "RigApp", participant: str, trial: TrialView | None = None) -> None:
+async def open_session(rig: RigApp, participant: str, trial: TrialView | None = None) -> None:
     if (other := rig.snapshot.session) and other.participant != participant:
         question = Pick(
             f"{other.participant}'s session is still open",
@@ -61,7 +60,7 @@ async def open_session(rig: "RigApp", participant: str, trial: TrialView | None 
     rig.follow_session()
 
 
-async def tend_cards(rig: "RigApp") -> None:
+async def tend_cards(rig: RigApp) -> None:
     study = StudyView.model_validate(await rig.ask("overview"))
     options = (
         {"g": f"Collect the clips that are not saved yet ({study.clips_to_collect})"} if study.clips_to_collect else {}
@@ -79,7 +78,7 @@ def owed_cards(study: StudyView) -> str:
     return ", ".join(f"{camera}: {takes} take{'s' * (takes > 1)}" for camera, takes in study.cards_owed.items())
 
 
-async def import_card(rig: "RigApp", study: StudyView) -> None:
+async def import_card(rig: RigApp, study: StudyView) -> None:
     first = next(iter(study.cards_owed))
     if rig.faults:
         await asyncio.to_thread(rig.faults.press_record, study.cards_owed, False)
@@ -104,8 +103,6 @@ async def import_card(rig: "RigApp", study: StudyView) -> None:
 
 
 def _mounted_card() -> str:
-    import psutil
-
     folders = (disk.mountpoint for disk in psutil.disk_partitions())
     return next((folder for folder in folders if any(Path(folder).glob("DCIM/*"))), "")
 
@@ -120,7 +117,7 @@ def _report(imported: list[dict[str, str]]) -> str:
     return "\n".join(lines) or "None of its files shows a take that lacks this camera. Check that it is the right card."
 
 
-async def withdraw(rig: "RigApp", view: ParticipantView) -> None:
+async def withdraw(rig: RigApp, view: ParticipantView) -> None:
     participant = view.participant.id
     options = {
         "s": "Stop recording, and keep what there is",
@@ -147,5 +144,5 @@ async def withdraw(rig: "RigApp", view: ParticipantView) -> None:
         await rig.submit(form, lambda answers: rig.command("erase", participant=participant, confirm=answers["typed"]))
 
 
-async def _view(rig: "RigApp", participant: str) -> ParticipantView:
+async def _view(rig: RigApp, participant: str) -> ParticipantView:
     return ParticipantView.model_validate(await rig.ask("participant", participant=participant))

@@ -98,7 +98,9 @@ def run(folder, minutes, sources, codec, fps):
     url = f"tcp://127.0.0.1:{listener.getsockname()[1]}"
     if codec != "uncompressed":
         run_peer(folder, url, sources, min(minutes, 2))
-    cameras = [{"name": f"view{number}", "kind": "live", "role": "endoscope", "source": url} for number in range(sources)]
+    cameras = [
+        {"name": f"view{number}", "kind": "live", "role": "endoscope", "source": url} for number in range(sources)
+    ]
     (folder / "rig.toml").write_text(rig_to_toml(RigConfig(simulated=True, cameras=cameras)))
     rig = RunningRig(new_study(folder / "study", "laparoscopy"), folder)
     rig.start_daemon()

@@ -1,32 +1,13 @@
 import asyncio
 import errno
-import time
 from contextlib import closing
-from types import SimpleNamespace
-
-import pytest
 
 from rig.capture.concurrency import in_background
 from rig.capture.controller import Controller
-from rig.capture.preflight.checks import quick_checks
 from rig.capture.station import Station
 from rig.capture.workers import Workers
-from rig.devices.config import RigConfig
 from rig.sim.simulator import simulate
 from tests.support import records
-
-
-@pytest.mark.parametrize(
-    ("resolution_s", "needs_sync", "fails"), [(0.0156, True, True), (0.0156, False, False), (1e-7, True, False)]
-)
-def test_a_clock_that_is_too_coarse_for_sync_fails(store, monkeypatch, resolution_s, needs_sync, fails):
-    monkeypatch.setattr(time, "get_clock_info", lambda _: SimpleNamespace(resolution=resolution_s))
-    store.protocol = store.protocol.changed(recording=store.protocol.recording.changed(sync=needs_sync))
-    station = Station(RigConfig(endoscope={"source": "unused"}), store.protocol.recording, store.root)
-    station.sources[0].was_tried.set()
-    with closing(station):
-        checks = asyncio.run(quick_checks(station, store))
-    assert any(check.subject == "clock" and check.level == "failure" for check in checks) == fails
 
 
 def test_a_failure_in_mid_take_stops_every_source_and_leaves_no_task(store, tmp_path, monkeypatch):

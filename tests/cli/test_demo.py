@@ -9,6 +9,8 @@ from rig.media.clip import Clip
 from rig.study.manifest import Manifest
 from tests.support.running import errors_from_truth_s, rig_command, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):

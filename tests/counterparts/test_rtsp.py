@@ -78,7 +78,8 @@ def test_one_participant_on_three_rtsp_streams_two_canons_and_a_hand_started_cam
         while rig.settle()["session"]["next_step"] != "close":
             rig.job("start-take")
             time.sleep(2)
-            assert (take := rig.stop()).complaints == []
+            take = rig.stop()
+            assert take.complaints == []
             rig.call("accept")
             take_ids.append(take.take_id)
         rig.call("end-session")

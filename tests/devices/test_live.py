@@ -146,7 +146,8 @@ def test_a_real_no_signal_card_is_refused(samples, tmp_path):
 
 def test_asking_for_a_mode_does_not_disguise_the_real_one(tmp_path):
     path = make_source(tmp_path / "in.nut", Encoding("rawvideo", "yuv420p"), [(tick, 0) for tick in range(5)])
-    source = LiveInput(str(path), "nut", {"video_size": "64x48", "pixel_format": "yuyv422"})
+    with pytest.warns(av.error.UnusedOptionWarning):
+        source = LiveInput(str(path), "nut", {"video_size": "64x48", "pixel_format": "yuyv422"})
     assert (source.width, source.height, source.pixel_format) == (128, 96, "yuv420p")
 
 

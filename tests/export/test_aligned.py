@@ -40,7 +40,7 @@ def test_frame_n_shows_the_same_instant_in_all_views_from_cue_to_stop(study):
         assert np.abs(residuals_s).max() <= 0.5 / source_fps + 1e-6
         with av.open(video) as container:
             (stream,) = container.streams
-            assert (stream.codec_context.name, stream.average_rate, stream.color_range) == ("h264", 25, 1)
+            assert (stream.cctx.name, stream.average_rate, stream.cctx.color_range) == ("h264", 25, 1)
     for full_range_source in (videos(study)[0], videos(study)[2]):
         assert Clip.open(full_range_source).picture(3).planes()[0][10, [100, 140]] == pytest.approx([16, 235], abs=2)
     mosaic = Clip.open(next((study.parent / "out").glob("*/*_mosaic.mp4"))).picture(50).planes()[0]

@@ -127,7 +127,7 @@ def test_a_shape_that_only_the_container_states_is_kept(clinic, suffix, tmp_path
         for frame in range(5):
             writer.write(picture_of_time(frame / 25, (160, 120)))
     with av.open(plain) as source, av.open(wide := tmp_path / "wide.mp4", "w") as target:
-        (copy := target.add_stream_from_template(source.streams[0])).codec_context.sample_aspect_ratio = Fraction(4, 3)
+        (copy := target.add_stream_from_template(source.streams[0])).cctx.sample_aspect_ratio = Fraction(4, 3)
         for packet in (packet for packet in source.demux() if packet.size):
             packet.stream = copy
             target.mux(packet)

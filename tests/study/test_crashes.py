@@ -195,7 +195,7 @@ def test_a_failing_disk_at_any_moment_keeps_all_that_was_acknowledged(tmp_path, 
             try:
                 for _ in session(store):
                     acknowledged += 1
-            except (RigError, OSError):
+            except RigError, OSError:
                 with suppress(OSError):  # Recovery meets the same disk.
                     Store(store.root, Disk())
         check_reopened(store.root, states[acknowledged : acknowledged + 2])

@@ -71,7 +71,7 @@ class Collection:
                 raise RigError("It is no longer in the rig file. Put it back and collect, or use `rig import`.")
             try:
                 outcomes = await self._fetch(source, stream)
-            except (DeviceError, MediaError):
+            except DeviceError, MediaError:
                 outcomes = await self._fetch(source, stream)
         except (RigError, OSError) as error:
             self.transfers[stream.name].stage = "failed"

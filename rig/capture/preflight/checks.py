@@ -1,7 +1,6 @@
 """The checks before a session's first take, and the quicker ones before every take."""
 
 import asyncio
-import time
 from collections.abc import Iterator
 
 import cv2
@@ -64,8 +63,6 @@ def _check_against_study(station: Station, store: Store) -> Iterator[Check]:
             yield outcome(stream.view, "sync", text)
     for stream in absent_streams(store, station):
         yield outcome(stream.view, "rig file", stream.problem)
-    if needs_sync and time.get_clock_info("monotonic").resolution > 0.001:  # Windows before Python 3.13.
-        yield outcome(HOST, "clock", "This Python's clock is too coarse for sync. Use Python 3.13 or later.")
     if not station.sources:
         yield outcome(HOST, "devices", "The rig has no device that the protocol uses. Check the rig file.")
 

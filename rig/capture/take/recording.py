@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
-from typing import TypeVar
 
 from rig.capture.concurrency import is_set_within, run_together
 from rig.capture.offload.listings import locate_clips, save_listing
@@ -22,8 +21,6 @@ from rig.study.decisions import act_on
 from rig.study.manifest import BOX, Manifest
 from rig.study.store import Store
 from rig.sync.code import burst_code
-
-Result = TypeVar("Result")
 
 # Devices stop by themselves this long after the daemon would have stopped them.
 _DEADLINE_MARGIN_S = 75.0
@@ -142,7 +139,7 @@ class RollingTake:
             latency_s=next((stream.latency_s for stream in own if stream.state == "saved"), None),
         )
 
-    async def _on_each_source(self, action: Callable[[Source], Result]) -> dict[SourceDevice, Result]:
+    async def _on_each_source[Result](self, action: Callable[[Source], Result]) -> dict[SourceDevice, Result]:
         """Lets every source finish, then raises their failures together. The take goes on without an overridden one."""
         results, problems = {}, []
 

@@ -28,7 +28,7 @@ class IpTransport:
         self._sockets: list[socket.socket] = []
 
     @classmethod
-    def open(cls, host: str, port: int) -> "IpTransport":
+    def open(cls, host: str, port: int) -> IpTransport:
         transport = cls()
         try:
             with _link_errors():

@@ -51,7 +51,7 @@ class Message:
         return struct.pack(f"<HI{len(self.parameters)}I", self.code, self.transaction, *self.parameters)
 
     @classmethod
-    def unpack(cls, data: bytes) -> "Message":
+    def unpack(cls, data: bytes) -> Message:
         count, rest = divmod(len(data) - 6, 4)
         if rest or not 0 <= count <= 5:
             raise PtpError(f"a PTP message of {len(data)} bytes is malformed")
@@ -176,7 +176,7 @@ class DeviceInfo:
     serial: str
 
     @classmethod
-    def unpack(cls, data: bytes) -> "DeviceInfo":
+    def unpack(cls, data: bytes) -> DeviceInfo:
         offset = 8
 
         def take(size: int) -> bytes:

@@ -71,7 +71,7 @@ class UsbTransport:
         self._out, self._in = sorted(bulk, key=lambda end: end.bEndpointAddress)
 
     @classmethod
-    def open(cls, device: Any) -> "UsbTransport":
+    def open(cls, device: Any) -> UsbTransport:
         try:
             with _usb_errors():
                 interface = usb.util.find_descriptor(device[0], bInterfaceClass=_STILL_IMAGE_CLASS)

@@ -124,6 +124,6 @@ class RecorderProcess:
             self._last_status = RecorderStatus(**json.loads(self._mailbox.status.read_bytes()))
         except PermissionError:  # Windows, while the file is being replaced.
             pass
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             self._last_status = None
         return self._last_status

@@ -264,6 +264,9 @@ class Recorder:
         for path in (self._video, log_beside(self._video)) if self._video else ():
             if path.exists():
                 Disk().flush(path)
+                if sys.platform == "linux":  # Else hours of video push all else out of the page cache.
+                    with path.open("rb") as file:
+                        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def _keep_flushing(self) -> None:
         """Bounds what a power cut can take. In a thread, since a slow disk must not hold frames up."""

@@ -5,6 +5,7 @@ import struct
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+lazy import fcntl
 
 # From the kernel's videodev2.h and v4l2-controls.h.
 _GET_CONTROL, _SET_CONTROL = 0xC008561B, 0xC008561C
@@ -67,8 +68,6 @@ class Controls:
 
     def _request(self, request: int, control_id: int, value: int) -> int:
         assert sys.platform != "win32"
-        import fcntl
-
         return int(struct.unpack("Ii", fcntl.ioctl(self._descriptor, request, struct.pack("Ii", control_id, value)))[1])
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, ClassVar, Concatenate, cast
 
 from textual import on
 from textual.app import ComposeResult
@@ -20,17 +20,12 @@ from rig.errors import RigError
 from rig.tui import words
 from rig.tui.dialogs import KeyButton
 from rig.tui.widgets.gallery import Gallery
-
-if TYPE_CHECKING:
-    from rig.tui.app import RigApp
+lazy from rig.tui.app import RigApp
 
 STEPS = ("Consent", "Briefing", "Preflight", "Record", "Verdict", "Close")
 
-Arguments = ParamSpec("Arguments")
-OnScreen = TypeVar("OnScreen", bound="RigScreen")
 
-
-def action(
+def action[OnScreen: RigScreen, **Arguments](
     steps: Callable[Concatenate[OnScreen, Arguments], Coroutine[Any, Any, None]],
 ) -> Callable[Concatenate[OnScreen, Arguments], None]:
     """Lets a key's work await dialogs and the daemon, and shows a refusal instead of crashing."""
@@ -56,7 +51,7 @@ class RigScreen(Screen[None]):
         self._is_ready = False
 
     @property
-    def rig(self) -> "RigApp":
+    def rig(self) -> RigApp:
         return cast("RigApp", self.app)
 
     @property

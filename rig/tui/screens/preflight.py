@@ -10,6 +10,8 @@ from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
+lazy import cv2
+lazy import numpy as np
 
 from rig.checks import Check, failures
 from rig.daemon.views import Snapshot, Thumbnail
@@ -144,9 +146,6 @@ def _row(device: str, checks: list[Check], override: str | None) -> list[Content
 
 
 def _contact_sheet(pictures: list[Thumbnail], across: int = 3) -> bytes:
-    import cv2
-    import numpy as np
-
     width, height = pictures[0].width, max(picture.height for picture in pictures)
     sheet = np.zeros((-(-len(pictures) // across) * height, min(across, len(pictures)) * width, 3), np.uint8)
     for place, picture in enumerate(pictures):
