@@ -1,9 +1,11 @@
 """Commands that write what leaves the lab. Each kind adds its own options to those that all share."""
 
+# Evaluating the annotations `Order` and `Outcome` would import the heavy libraries for every command.
+from __future__ import annotations
+
 import inspect
 import sys
 import time
-from annotationlib import Format
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -88,9 +90,7 @@ def command(kind: Callable[..., Outcome]) -> Callable[..., None]:
     def run(**options: Any) -> None:
         _export(kind, **options)
 
-    # As text at first, since evaluating the annotations of `Order` and `Outcome` would import the heavy libraries.
-    signatures = (inspect.signature(function, annotation_format=Format.STRING) for function in (_export, kind))
-    shared, own = (list(signature.parameters.values())[1:] for signature in signatures)
+    shared, own = (list(inspect.signature(function).parameters.values())[1:] for function in (_export, kind))
     options = {option.name: option for option in (shared[0], *own, *shared[1:-1])}
     run.__annotations__ = {name: option.annotation for name, option in options.items()}
     run.__annotations__ = types = get_type_hints(run, include_extras=True)
