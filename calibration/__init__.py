@@ -6,6 +6,8 @@ Lengths are millimetres. Geometry is OpenCV's: x_camera = R x_world + t, and the
 from typing import Any
 
 import numpy as np
+import numpy.ma  # NumPy loads these on first use, which can recurse without end if two threads do so at once.
+import numpy.random
 from numpy.typing import NDArray
 
 type Array = NDArray[Any]

@@ -12,6 +12,10 @@ from calibration import CalibrationError
 from calibration.cameras import Camera
 
 ANIPOSE_FILE = "calibration.toml"
+_NOT_FOR_POSE2SIM = """\
+# There are no cameras here, because Pose2Sim would take these fisheye lenses for ordinary ones.
+# Calibrate without --wide-angle for it, or use Anipose.
+"""
 
 
 def exports(cameras: Sequence[Camera], metadata: Mapping[str, object]) -> dict[str, str]:
@@ -30,7 +34,9 @@ def exports(cameras: Sequence[Camera], metadata: Mapping[str, object]) -> dict[s
         ANIPOSE_FILE: tomlkit.dumps(
             anipose | {"metadata": {"unit": "mm", **metadata, **({"fields_px": fields} if fields else {})}}
         ),
-        "pose2sim/Calib.toml": tomlkit.dumps(pose2sim | {"metadata": {"adjusted": False, "error": 0.0}}),
+        "pose2sim/Calib.toml": _NOT_FOR_POSE2SIM
+        if any(camera.is_wide for camera in cameras)
+        else tomlkit.dumps(pose2sim | {"metadata": {"adjusted": False, "error": 0.0}}),
         "caliscope/camera_array.toml": tomlkit.dumps({"cameras": caliscope}),
         **{f"opencv/{camera.name}.yml": _opencv_yaml(camera) for camera in cameras},
         "colmap/cameras.txt": "".join(_colmap_camera(*pair) for pair in enumerate(cameras, start=1)),

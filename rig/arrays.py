@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import numpy.ma  # np.median loads it on first use, which can recurse without end if two threads do so at once.
 from numpy.typing import NDArray
 
 type Floats = NDArray[np.floating[Any]]

@@ -32,6 +32,10 @@ class StudyBusyError(RefusedError):
     """Another process is writing the study."""
 
 
+class StudyMovedError(RefusedError):
+    """The study's folder is no longer where this process opened it."""
+
+
 class NoDaemonError(RigError):
     """No daemon answers."""
 

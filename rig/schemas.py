@@ -11,6 +11,7 @@ from rig.export.preset import Preset
 from rig.study import derived, records
 from rig.study.audit import AuditEntry
 from rig.study.base import Model
+from rig.study.copies import Backups
 from rig.study.manifest import Manifest
 from rig.study.masks import Masks
 from rig.study.measurement import Measurement
@@ -18,6 +19,7 @@ from rig.study.protocol import Protocol
 
 SCHEMAS: dict[str, type[Model]] = {
     "audit-entry": AuditEntry,
+    "backups": Backups,
     "calibration": records.CalibrationRecord,
     "card-listing": records.CardListing,
     "consent": records.ConsentHistory,

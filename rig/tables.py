@@ -8,9 +8,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+lazy import python_calamine
+
 from rig.errors import InputError
 
 MAX_TABLE_BYTES = 64 * 2**20
+_MAX_WORKBOOK_BYTES = 16 * 2**20
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _HEADER_WITHIN_LINES = 50
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -53,8 +57,13 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
 
 
 def find_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> list[Row]:
-    """Columns are named in lower case, with one underscore between words."""
-    lines = read_text(path, MAX_TABLE_BYTES).split("\n")
+    if (rows := table_in(path, read_text(path, MAX_TABLE_BYTES).split("\n"), is_header)) is None:
+        raise InputError(f"{path} has no header with the columns {wanted}. Add it as the first line.")
+    return rows
+
+
+def table_in(path: Path, lines: list[str], is_header: Callable[[list[str]], bool]) -> list[Row] | None:
+    """None if there is no such header. Columns are named in lower case, with one underscore between words."""
     try:
         for header_line, line in enumerate(lines[:_HEADER_WITHIN_LINES], start=1):
             for separator in ",;\t|":
@@ -63,7 +72,31 @@ def find_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str) 
                     return _rows(path, lines, header_line, separator, names)
     except csv.Error as error:
         raise InputError(f"{path} is not a CSV table ({error}). Save it again as CSV.") from error
-    raise InputError(f"{path} has no header with the columns {wanted}. Add it as the first line.")
+    return None
+
+
+def read_workbook(path: Path) -> dict[str, list[str]]:
+    """Each visible sheet as lines of tab-separated text, by its name."""
+    if path.stat().st_size > _MAX_WORKBOOK_BYTES:
+        raise InputError(f"{path} is larger than {_MAX_WORKBOOK_BYTES // 2**20} MiB. Save its sheets as CSV.")
+    try:
+        with python_calamine.load_workbook(path) as workbook:
+            shown = (
+                one.name for one in workbook.sheets_metadata if one.visible == python_calamine.SheetVisibleEnum.Visible
+            )
+            sheets = {
+                name: workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for name in shown
+            }
+    except (python_calamine.CalamineError, OSError) as error:
+        raise InputError(f"{path} is no readable workbook ({error}). Save it again, with no password.") from error
+    return {name: ["\t".join(map(_cell_as_text, row)) for row in rows] for name, rows in sheets.items()}
+
+
+def _cell_as_text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return " ".join(str(cell).replace('"', "").split())
 
 
 def _column_name(cell: str) -> str:

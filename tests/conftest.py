@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from rig.study.store import open_store
+from tests.support import studies
 from tests.support.records import NO_SYNC
 from tests.support.running import SAMPLES, new_study
 
@@ -83,3 +84,24 @@ def needs_tool():
 def store(tmp_path):
     with open_store(new_study(tmp_path / "étude 1", edit=NO_SYNC)) as store:
         yield store
+
+
+@pytest.fixture(scope="session")
+def pristine(tmp_path_factory):
+    """Three experts with a take each. Only the first two allow training."""
+    root = new_study(tmp_path_factory.mktemp("export") / "study")
+    with open_store(root) as store:
+        for grant in (["record", "training"], ["record", "training", "audio"], ["record"]):
+            studies.seat(store, grant=grant)
+            studies.film(store, has_sound="audio" in grant)
+    return root
+
+
+@pytest.fixture(autouse=True)
+def own_state_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_state_path", lambda _: tmp_path / "state")
+
+
+@pytest.fixture
+def study(pristine, tmp_path):
+    return shutil.copytree(pristine, tmp_path / "étude 1")

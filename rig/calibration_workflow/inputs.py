@@ -11,6 +11,7 @@ import numpy as np
 from rig.arrays import Floats, Pixels
 from rig.errors import InputError, MediaError
 from rig.media.clip import Clip
+from rig.media.picture import Picture
 from rig.sync.engine import camera_name
 from rig.tables import read_table
 
@@ -31,10 +32,15 @@ class Video:
     def pictures(self) -> Iterator[Pixels]:
         for number, picture in self.clip.pictures():
             if number % self.stride == 0:
-                yield picture.planes()[0]
+                yield _as_shown(picture)
 
     def picture(self, place: int) -> Pixels:
-        return self.clip.picture(place * self.stride).planes()[0].copy()
+        return _as_shown(self.clip.picture(place * self.stride)).copy()
+
+
+def _as_shown(picture: Picture) -> Pixels:
+    """Turned as its file asks, since that is how OpenCV gives it to the tools that will use the calibration."""
+    return np.ascontiguousarray(np.rot90(picture.planes()[0], round(picture.rotation_degrees / 90)))
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from rig.capture.next_step import NextStep, next_step
 from rig.capture.offload.clear_cards import Clearing, finish_erasures
 from rig.capture.offload.collect import Collection
 from rig.capture.offload.import_card import Imported
+from rig.capture.offload.remove_sound import has_sound_to_remove, remove_unconsented_sound
 from rig.capture.preflight.checks import THOROUGH_SUBJECTS, full_checks, quick_checks
 from rig.capture.states import Phase, Tally, busy_error, check_transition
 from rig.capture.station import SourceDevice, Station
@@ -132,9 +133,10 @@ class Controller:
         phase = Phase.RECOVERING if self._interrupted() else Phase.COLLECTING
         self._begin(phase, lambda: self._recover_and_collect(self._unfinished(), operator))
 
-    def clear_cards(self, operator: str) -> None:
+    def clear_cards(self, operator: str, without_backup: bool) -> None:
         self._begin(
-            Phase.CLEARING, lambda: Clearing(self.store, self.station, self.workers, operator, self.tally).run()
+            Phase.CLEARING,
+            lambda: Clearing(self.store, self.station, self.workers, operator, self.tally, without_backup).run(),
         )
 
     def run_import(self, work: Callable[[Tally], Awaitable[list[Imported]]]) -> None:
@@ -165,7 +167,8 @@ class Controller:
                 case Phase.IDLE, "record":
                     self.start_take(None, None, False, session.operator)
                 case Phase.IDLE, "review":
-                    if (take := visits.take_to_review(self.store, session.participant)) and not take.complaints:
+                    take = visits.take_to_review(self.store, session.participant)
+                    if take and not take.complaints and not decisions.accepted_rivals(self.store, take):
                         decisions.accept(self.store, take, None, session.operator)
                         self.advance_step()
         except RigError as error:
@@ -175,7 +178,7 @@ class Controller:
     def start_automatic_job(self) -> None:
         """Recovers, collects or erases whatever can be now. No automatic job ever starts a take."""
         self._may_have_work = True
-        if self.phase != Phase.IDLE or self._is_shutting_down:
+        if self.phase != Phase.IDLE or self._is_shutting_down or not self.store.is_in_place:
             return
         self._may_have_work = False
         takes = [take for take in self._unfinished() if self._claim_another_try(take)]
@@ -190,8 +193,9 @@ class Controller:
             finally:
                 await run_together(one.attempt(lambda source: source.stop(time.monotonic())) for one in left_filming)
                 await finish_erasures(self.store, self.station, AUTOMATIC)
+                await remove_unconsented_sound(self.store, self.workers, AUTOMATIC)
 
-        if takes or left_filming or must_erase:
+        if takes or left_filming or must_erase or has_sound_to_remove(self.store):
             self.station.is_take_open = bool(self._interrupted())  # Before the first camera is looked for.
             phase = Phase.RECOVERING if self._interrupted() else Phase.COLLECTING if takes else Phase.CLEARING
             self._begin(phase, job, is_automatic=True)
@@ -217,7 +221,7 @@ class Controller:
             for take in self.store.takes.values()
             if take.status in ("recording", "uncollected") or any(stream.state == "pending" for stream in take.streams)
         )
-        return sorted(pending, key=lambda take: take.date)
+        return sorted(pending, key=lambda take: take.order)
 
     def _claim_another_try(self, take: Manifest) -> bool:
         if take.status == "uncollected":

@@ -14,9 +14,9 @@ from rig.capture.take.recording import RollingTake
 from rig.capture.workers import Workers
 from rig.checks import failures, in_words
 from rig.errors import PreflightError, RefusedError
-from rig.study import consent, decisions, visits
+from rig.study import decisions, visits
 from rig.study.manifest import Manifest, Stream
-from rig.study.protocol import RECORD_SCOPE, Recording, protocol_file
+from rig.study.protocol import RECORD_SCOPE, Recording, Waiver, protocol_file
 from rig.study.store import create_study, open_store
 
 OPERATOR = "dry run"
@@ -62,7 +62,8 @@ async def dry_run(
         create_study(folder, protocol_file("open-surgery"), OPERATOR, group_access)
         with open_store(folder) as store:
             nobody = visits.enrol(store, store.protocol.groups[0].id, {}, OPERATOR)
-            consent.record_consent(store, nobody, [RECORD_SCOPE], "paper", OPERATOR)
+            waiver = Waiver(reference="Nobody is filmed.", scopes=[RECORD_SCOPE])
+            store.protocol = store.protocol.changed(consent=store.protocol.consent.changed(waiver=waiver))
             visits.start_session(store, nobody, OPERATOR)
             controller = Controller(store, station, workers)
             async with in_background(controller.run()):

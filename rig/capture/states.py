@@ -39,7 +39,7 @@ TRANSITIONS: dict[tuple[Phase, Phase], str] = {
     (Phase.IDLE, Phase.STARTING): "take start",
     (Phase.IDLE, Phase.COLLECTING): "take collect, or a camera is back",
     (Phase.IDLE, Phase.IMPORTING): "import",
-    (Phase.IDLE, Phase.CLEARING): "cards clear, or an erasure",
+    (Phase.IDLE, Phase.CLEARING): "cards clear, an erasure, or withdrawn sound",
     (Phase.IDLE, Phase.CALIBRATING): "a step of a calibration",
     (Phase.STARTING, Phase.OPENING): "all devices roll",
     (Phase.STARTING, Phase.CLOSING): "a device did not start",
@@ -60,7 +60,7 @@ DOING = {
     Phase.CLOSING: "ending a take",
     Phase.COLLECTING: "collecting clips",
     Phase.IMPORTING: "importing video",
-    Phase.CLEARING: "tidying the cameras' cards",
+    Phase.CLEARING: "deleting what must not be kept",
     Phase.CALIBRATING: "calibrating",
 }
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_type_hints
 
@@ -37,7 +38,7 @@ lazy from rig.export.folder import Outcome
 lazy from rig.export.preset import read_preset
 lazy from rig.export.render import Quality
 lazy from rig.export.report import write_report
-lazy from rig.export.run import Order
+lazy from rig.export.run import Order, without_bad_takes
 lazy from rig.export.sessions import Extras, export_sessions
 lazy from rig.study.home import find_data, login_name
 
@@ -54,7 +55,7 @@ def _export(
     kind: Callable[..., Outcome],
     out: Annotated[Path, typer.Option(metavar="DIR", help="New, or an earlier export to resume and bring up to date.")],
     study: DataOption = None,
-    purpose: PurposeOption = "study",
+    purpose: PurposeOption = None,
     participant: ParticipantsOption = None,
     group: GroupsOption = None,
     task: TasksOption = None,
@@ -69,6 +70,13 @@ def _export(
     **own: Any,
 ) -> None:
     found = opened(study, purpose, sync_within)
+    if kind is sessions and not purpose and not found.is_hand_over:
+        scopes = ", ".join(scope for scope in found.protocol.consent.scope_ids if scope != "record")
+        raise InputError(
+            f"A hand-over needs its purpose. Give --purpose with any of {scopes}; or study, for your team."
+        )
+    if kind is clips and "study" not in map(str.lower, comma_list(purpose)):
+        found = found.for_training()
     takes = [
         take
         for take in chosen(found, participant, group, task, run, status)
@@ -76,14 +84,18 @@ def _export(
     ]
     views = comma_list(own.pop("view", None))
     with _progress() as on_progress:
-        outcome = kind(
-            Order(found, takes, out, operator or login_name(), views, bagit, scheduler, say, on_progress), **own
-        )
+        tell = cache(say)  # An export that starts again would say everything twice.
+        order = Order(found, takes, out, operator or login_name(), views, bagit, scheduler, tell, on_progress)
+        outcome, bad_takes = without_bad_takes(order, partial(kind, **own))
     if as_json:
-        print_json({"purpose": found.purpose, "left_out": found.left_out, **asdict(outcome)})
+        print_json({"purpose": found.purpose, "left_out": found.left_out, "bad_takes": bad_takes, **asdict(outcome)})
     else:
         counts = f"Files written: {outcome.written}. Up to date: {outcome.up_to_date}. Removed: {outcome.removed}."
         print(f"{out}, for the purpose {found.purpose!r}. {counts}")
+    for name, problem in bad_takes.items():
+        say(f"Left out the video of {name}: {problem}")
+    if bad_takes:
+        raise typer.Exit(1)
 
 
 def command(kind: Callable[..., Outcome]) -> Callable[..., None]:
@@ -165,24 +177,26 @@ def report(
     path: Annotated[
         Path | None, typer.Argument(metavar="[PATH]", help="A study, or a session's folder in one.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: report, outside the study.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: report, or report-SESSION.")] = None,
     video: Annotated[bool, typer.Option(help="Without the players and LED pictures, it takes seconds.")] = True,
     study: DataOption = None,
-    purpose: PurposeOption = "study",
+    purpose: PurposeOption = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     operator: OperatorOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write pages that show problems, progress, sync and every take, for any browser."""
-    participant, session = None, None
+    participant, session, scope, name = None, None, None, "report"
     if path and (folder := path.resolve()).match("sub-*/ses-*"):
         if not folder.is_dir() or not folder.name[4:].isdecimal():
             raise InputError(f"{path} is no session's folder. Check the path.")
         path, participant, session = folder.parents[1], [folder.parent.name], int(folder.name[4:])
+        scope = f"session {session} of {folder.parent.name.removeprefix('sub-')}"
+        name = f"report-{folder.parent.name}-{folder.name}"
     if out is None:
         root = find_data(path or study)
-        out = root.with_name(f"{root.name}-report") if Path.cwd().is_relative_to(root) else Path("report")
+        out = root.with_name(f"{root.name}-{name}") if Path.cwd().is_relative_to(root) else Path(name)
     chosen_ones = {"participant": participant, "session": session, "status": "all"}
     options: dict[str, Any] = {**chosen_ones, "scheduler": scheduler, "operator": operator, "as_json": as_json}
-    _export(write_report, out, path or study, purpose, **options, has_video=video)
+    _export(write_report, out, path or study, purpose, **options, has_video=video, scope=scope)
     say(f"Open {out / 'index.html'}")

@@ -19,10 +19,10 @@ from rig.cli.common import (
     print_table,
     say,
 )
-from rig.errors import InputError
+from rig.errors import InputError, RigError
 lazy from rig.study.home import login_name
 lazy from rig.study.protocol import protocol_file
-lazy from rig.study.records import Erasure
+lazy from rig.study.records import Erasure, Withdrawal
 lazy from rig.study.store import create_study
 
 
@@ -36,7 +36,7 @@ def init(
 ) -> None:
     """Make a new study."""
     create_study(folder, protocol_file(protocol), operator or login_name(), group_access)
-    say(f"Made {folder}. Check the consent form and tasks in its protocol.toml before the first participant.")
+    say(f"Made {folder}. Before the first participant, put your approved consent form into its protocol.toml.")
 
 
 def overview(
@@ -75,6 +75,10 @@ def overview(
         print_table(["id", "group", "consent", "trials", "attention"], rows)
         for camera, takes in view["cards_owed"].items():
             print(f"The card of {camera} is still owed, for {takes} take{'s' * (takes > 1)}. Run `rig import` on it.")
+        if view["takes_without_backup"]:
+            print(f"Takes in no backup: {view['takes_without_backup']}. Run `rig backup`.")
+        for path, participants in view["backups_owed"].items():
+            print(f"The backup {path} still holds what {', '.join(participants)} withdrew or had erased. Update it.")
         for damage in view["damage"]:
             say(damage)
 
@@ -105,6 +109,7 @@ def consent(
     """Record a participant's whole answer to the consent form."""
     if bool(scopes := comma_list(grant)) == decline:
         raise InputError("Give either --grant record[,SCOPE...] or --decline.")
+    before = on_records(study, operator, "participant", participant=participant)["granted"]
     event = on_records(
         study,
         operator,
@@ -115,6 +120,8 @@ def consent(
     )
     granted = [scope for scope, is_granted in event["scopes"].items() if is_granted]
     say(f"Consent {event['id']} grants: {', '.join(granted) or 'nothing'}.")
+    if dropped := [scope for scope in before if scope not in granted]:
+        say(f"It no longer grants {', '.join(dropped)}. `rig withdraw` with those scopes lists the exports to recall.")
 
 
 def withdraw(
@@ -123,9 +130,19 @@ def withdraw(
     study: StudyOption = None,
     operator: OperatorOption = None,
 ) -> None:
-    """Stop recording a participant, or drop some scopes. Deletes nothing; see `erase`."""
-    on_records(study, operator, "withdraw", participant=participant, scopes=comma_list(scope))
+    """Stop recording a participant, or drop some scopes. It deletes only withdrawn sound; see `erase`."""
+    reply = on_records(study, operator, "withdraw", participant=participant, scopes=comma_list(scope))
     say(f"Withdrawn: {', '.join(comma_list(scope)) or 'further recording'}.")
+    if reply:
+        _report_withdrawal(Withdrawal.model_validate(reply), participant, study, operator)
+
+
+def _report_withdrawal(withdrawal: Withdrawal, participant: str, study: Path | None, operator: str | None) -> None:
+    if withdrawal.removes_sound:  # A daemon does that by itself, and this waits for it.
+        takes = on_records(study, operator, "participant", participant=participant)["takes"]
+        if left := sum(stream["audio"] for take in takes for stream in take["streams"]):
+            raise RigError(f"The sound could not be removed from {left} videos. `rig verify` names them, and says why.")
+    print(withdrawal.summary())
 
 
 def erase(

@@ -21,12 +21,12 @@ from rig.cli.selection import (
 from rig.errors import InputError, RefusedError
 lazy from rig.dataset.labels import read_labels
 lazy from rig.dataset.summary import frame_rows, statistics, take_row
-lazy from rig.export.label_files import read_sheets
-lazy from rig.export.label_tables import Reading
-lazy from rig.export.labelling import import_sheets
-lazy from rig.export.masking import change_mask, preview_png
+lazy from rig.export.masking import MaskChange, change_mask, preview_png, unchecked_takes
 lazy from rig.export.preset import read_preset
 lazy from rig.export.splits import split_of
+lazy from rig.labels.files import read_sheets
+lazy from rig.labels.importing import import_sheets
+lazy from rig.labels.times import Reading
 lazy from rig.tables import format_rows
 
 CsvOption = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
@@ -62,7 +62,7 @@ def ls(
     sync: Annotated[
         Literal["pass", "coarse", "fail", "unchecked"] | None, typer.Option(help="Of the worst view.")
     ] = None,
-    purpose: PurposeOption = "study",
+    purpose: PurposeOption = None,
     as_csv: CsvOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -84,7 +84,7 @@ def stats(
     task: TasksOption = None,
     run: RunsOption = None,
     status: StatusOption = "accepted",
-    purpose: PurposeOption = "study",
+    purpose: PurposeOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Count footage by group and participant, and time by label."""
@@ -100,27 +100,38 @@ def stats(
 
 def import_labels(
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help=".eaf or CSV files, or folders of .eaf files.")
+        list[Path], typer.Argument(metavar="FILE...", help="ELAN projects, tables, workbooks, or folders of them.")
     ],
     take: Annotated[str | None, typer.Option(help="Unless the file's name or a column `take` says it.")] = None,
     unit: Annotated[Literal["seconds", "ms", "frames"] | None, typer.Option(help="Unless the header says it.")] = None,
-    fps: FpsOption = 25,
+    fps: Annotated[
+        float | None, typer.Option(min=0.01, max=240, help="Of frames and timecodes, unless the file shows it.")
+    ] = None,
     first_frame: Annotated[int, typer.Option(min=0, max=1, help="What the table calls the first frame.")] = 0,
+    end_frame: Annotated[
+        Literal["included", "excluded"] | None, typer.Option(help="In its label, unless the table shows it.")
+    ] = None,
     view: Annotated[
         str | None, typer.Option(help="Times are in this view's stored video, not the aligned one.")
     ] = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Let ELAN projects win over later changes.")] = False,
+    tier: Annotated[list[str] | None, typer.Option(help="Read only this ELAN tier. Repeat it for each.")] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Let ELAN projects win over others' work.")] = False,
     study: DataOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Check labels and keep them as a new version. Nothing is kept unless all files are sound."""
-    found = opened(study)
-    sheets = list(read_sheets(files, found, Reading(fps, unit, first_frame, view, take), say))
-    if not sheets:
-        raise RefusedError("No file holds a label. Save the projects in ELAN first.")
+    found, reading = opened(study), Reading(fps, unit, first_frame, view, take, end_frame, tuple(tier or ()))
+    if not (sheets := read_sheets(files, found, reading, say)):
+        raise RefusedError("No file holds a label. If they are ELAN projects, save them first.")
     rows: list[dict[str, object]] = [
-        {"take": one.name, "version": labelling.version, "new": is_new, "intervals": len(labelling.intervals)}
-        for one, labelling, is_new in import_sheets(found, sheets, replace)
+        {
+            "take": result.take.name,
+            "version": result.labelling.version,
+            "new": result.is_new,
+            "intervals": len(result.labelling.intervals),
+            "replaced": result.replaced,
+        }
+        for result in import_sheets(found, sheets, replace)
     ]
     _print_rows(rows, as_json=as_json)
 
@@ -162,31 +173,39 @@ def mask(
     view: Annotated[str, typer.Argument(help="C1, C2 and so on, or endo.")],
     crop: Annotated[str | None, typer.Option(metavar=_BOX, help="Keep only this part.")] = None,
     cover: Annotated[list[str] | None, typer.Option(metavar=_BOX, help="Black this out. Repeat it for more.")] = None,
-    clear: Annotated[bool, typer.Option("--clear", help="Drop the view's crop and covers first.")] = False,
-    size: Annotated[str | None, typer.Option(metavar="WIDTHxHEIGHT", help="Default: that of its newest take.")] = None,
+    whole: Annotated[bool, typer.Option("--whole", help="Pictures of this shape need nothing hidden.")] = False,
+    clear: Annotated[bool, typer.Option("--clear", help="Drop all the view's masks first.")] = False,
+    take: Annotated[str | None, typer.Option(help="For pictures like this take's. Default: the newest.")] = None,
+    size: Annotated[str | None, typer.Option(metavar="WIDTHxHEIGHT", help="For pictures of this size.")] = None,
     preview: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a PNG of the result.")] = None,
     study: DataOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Hide part of a view, such as a tower's patient text, in every export, thumbnail and report."""
-    boxes = [_numbers(box, 4, _BOX) for box in cover or []]
-    name, stored = change_mask(
-        opened(study),
-        view,
-        _numbers(crop, 4, _BOX) if crop else None,
-        boxes,
-        clear,
-        _numbers(size, 2, "WIDTHxHEIGHT") if size else None,
+    change = MaskChange(
+        crop=_numbers(crop, 4, _BOX) if crop else None,
+        covers=[_numbers(box, 4, _BOX) for box in cover or []],
+        is_whole=whole,
+        clear=clear,
+        size=_numbers(size, 2, "WIDTHxHEIGHT") if size else None,
+        take=take,
     )
+    name, stored = change_mask(opened(study), view, change)
+    changed = opened(study)
     if preview:
-        preview.write_bytes(preview_png(opened(study), name))
+        preview.write_bytes(preview_png(changed, name, change))
     if as_json:
-        print_json(stored.model_dump())
-    elif stored.is_empty:
+        print_json(stored and stored.model_dump())
+    elif stored and stored.is_empty:
         print(f"{name} is shown whole.")
-    else:
+    elif stored:
         covers = "; ".join(map(str, stored.covers)) or "none"
         print(f"{name}, in {stored.size[0]}x{stored.size[1]}: crop {stored.crop or 'none'}, covers {covers}.")
+    for ((width, height), _), takes in unchecked_takes(changed, name).items():
+        say(
+            f"Takes of {width}x{height} pixels in which {name} is left out, for lack of a mask: {len(takes)}. "
+            f"Run `rig mask {name} --take {takes[0].manifest.folder}` with --cover, --crop or --whole."
+        )
 
 
 def _numbers(text: str, count: int, form: str) -> list[int]:

@@ -13,7 +13,10 @@ DataOption = Annotated[
     Path | None, typer.Option("--study", envvar="RIG_STUDY", metavar="DIR", help="A study, or a hand-over of one.")
 ]
 PurposeOption = Annotated[
-    str, typer.Option("--purpose", help="study, for the team's own use, or a consent scope such as training.")
+    list[str] | None,
+    typer.Option(
+        "--purpose", metavar="SCOPE[,SCOPE...]", help="Consent scopes such as training; or study, for your team's use."
+    ),
 ]
 ParticipantsOption = Annotated[list[str] | None, typer.Option("--participant", metavar="ID[,ID...]")]
 GroupsOption = Annotated[list[str] | None, typer.Option("--group", metavar="GROUP[,GROUP...]")]
@@ -22,7 +25,7 @@ RunsOption = Annotated[list[str] | None, typer.Option("--run", metavar="N[,N...]
 StatusOption = Annotated[str, typer.Option("--status", metavar="STATUS[,STATUS...]", help="Or all.")]
 
 
-def opened(study: Path | None, purpose: str = "study", sync_within_frames: float = 2.0) -> Study:
+def opened(study: Path | None, purpose: list[str] | None = None, sync_within_frames: float = 2.0) -> Study:
     found = open_study(study, purpose, sync_within_frames=sync_within_frames)
     for damage in found.damage:
         say(f"Left out: {damage}")

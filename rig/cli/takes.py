@@ -155,4 +155,6 @@ def move(
     moved = on_records(
         study, operator, "move", take=take, participant=participant, task=task, run=run, reason=reason or ""
     )
-    print(Manifest.model_validate(moved).folder)
+    print((manifest := Manifest.model_validate(moved)).folder)
+    if manifest.status in ("recorded", "incomplete"):
+        say("It awaits a decision. Any take that is accepted for that trial stays so, unless you give a reason.")

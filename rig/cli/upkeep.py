@@ -22,19 +22,26 @@ from rig.cli.common import (
     say,
     show_progress,
 )
-from rig.errors import InputError
+from rig.errors import InputError, RefusedError
 from rig.study.home import find_study
 lazy from rig.daemon.offline import import_clips
 lazy from rig.doctor import examine, write_bundle
 lazy from rig.schemas import write_schemas
 lazy from rig.study import verify as verification
-lazy from rig.study.backup import back_up
+lazy from rig.study.backup import back_up, forget_backup
 
 
 def verify(
-    path: Annotated[Path, typer.Argument(help="A take, a session, a study or an export.")], as_json: JsonOption = False
+    path: Annotated[Path, typer.Argument(help="A take, a session, a study or an export.")],
+    accept: Annotated[
+        bool, typer.Option("--accept", help="First take the study's records as right, as after restoring some.")
+    ] = False,
+    operator: OperatorOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Check hashes, files, formats and frame counts."""
+    if accept:
+        say(f"Accepted as they are: {', '.join(on_records(path, operator, 'accept-records')) or 'no records'}.")
     report = verification.verify(path)
     if as_json:
         print_json({"ok": not report.problems, **asdict(report)})
@@ -49,10 +56,17 @@ def verify(
 
 
 def backup(
-    destination: Annotated[Path, typer.Argument(metavar="DEST")], study: StudyOption = None, as_json: JsonOption = False
+    destination: Annotated[Path, typer.Argument(metavar="DEST")],
+    quick: Annotated[bool, typer.Option("--quick", help="Do not read the videos that were copied earlier.")] = False,
+    forget: Annotated[bool, typer.Option("--forget", help="Only record that this backup was destroyed.")] = False,
+    study: StudyOption = None,
+    as_json: JsonOption = False,
 ) -> None:
-    """Make or update a verified copy of the study. Erasures are carried over."""
-    report = back_up(find_study(study), destination, progress=None if as_json else say)
+    """Make, update or mend a verified copy of the study. Erasures are carried over."""
+    if forget:
+        forget_backup(find_study(study), destination)
+        return
+    report = back_up(find_study(study), destination, None if as_json else say, quick)
     if as_json:
         print_json({"ok": not report.problems, **asdict(report)})
     else:
@@ -68,12 +82,19 @@ def backup(
     raise typer.Exit(bool(report.problems))
 
 
-def clear_cards(study: StudyOption = None, operator: OperatorOption = None) -> None:
-    """Delete this study's clips from the cards, each after a second read has matched our copy."""
+def clear_cards(
+    without_backup: Annotated[bool, typer.Option("--without-backup", help="Also clips that no backup holds.")] = False,
+    study: StudyOption = None,
+    operator: OperatorOption = None,
+) -> None:
+    """Delete this study's clips from the cards, once a backup holds them and a second read has matched our copy."""
     with daemon_for(study, operator) as client:
-        count = client.call("overview")["clips_to_clear"]
-        client.run_job("clear-cards", show_progress)
-    say(f"Clips deleted from the cards: {count}.")
+        before = client.call("overview")["clips_to_clear"]
+        client.run_job("clear-cards", show_progress, without_backup=without_backup)
+        left = client.call("overview")["clips_to_clear"]
+    say(f"Clips deleted from the cards: {before - left}.")
+    if left:
+        raise RefusedError(f"Clips that stay, since no backup holds them: {left}. Run `rig backup`, and clear again.")
 
 
 def forget_cards(
@@ -84,10 +105,12 @@ def forget_cards(
 
 
 def import_card(
-    source: Annotated[Path, typer.Argument(help="A mounted card, a folder or a clip.")],
-    camera: Annotated[str | None, typer.Option(help="Whose card it is, where a take lacks several clips.")] = None,
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="A mounted card, a folder, or a recording's files in order.")
+    ],
+    camera: Annotated[str | None, typer.Option(metavar="NAME", help="The camera that filmed it.")] = None,
     participant: Annotated[
-        str | None, typer.Option(metavar="ID", help="It is an endoscope recording of theirs, made without the rig.")
+        str | None, typer.Option(metavar="ID", help="It is a recording of theirs, made without the rig.")
     ] = None,
     task: TaskOption = None,
     run: RunOption = None,
@@ -95,14 +118,15 @@ def import_card(
     operator: OperatorOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Give the clips on a card to their takes, by flash code; or make a take of an endoscope recording."""
-    if not source.exists():
-        raise InputError(f"{source} does not exist. Check that the card is mounted.")
+    """Give the clips on a card to their takes, by flash code; or make a take of an older recording."""
+    if absent := [source for source in sources if not source.exists()]:
+        raise InputError(f"{absent[0]} does not exist. Check that the card is mounted.")
     with client_for(study, operator) as client:
         results = import_clips(
             client,
             show_progress,
-            source=str(source.resolve()),
+            source=str(sources[0].resolve()),
+            further_parts=[str(source.resolve()) for source in sources[1:]],
             camera=camera,
             participant=participant,
             task=task,

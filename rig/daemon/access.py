@@ -21,6 +21,8 @@ class Address:
     server_key: str = ""
     public_key: str = ""
     secret_key: str = ""
+    # Of the study that the daemon runs on. A copy of a study has a copy of this address.
+    folder_identity: str = ""
 
     def save(self, path: Path) -> None:
         partial = partial_of(path)
@@ -65,4 +67,4 @@ def grant_remote(root: Path, name: str, host_and_port: str) -> Address:
 
 
 def is_granted(root: Path, public_key: bytes) -> bool:
-    return any(path.read_bytes().strip() == public_key for path in remote_folder(root).glob("*.pub"))
+    return any(path.read_bytes().strip() == public_key for path in remote_folder(root).glob("[!.]*.pub"))

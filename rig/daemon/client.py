@@ -11,7 +11,7 @@ import zmq
 from rig import errors
 from rig.daemon.access import Address, address_file
 from rig.errors import NoDaemonError, RigError
-from rig.study.home import login_name
+from rig.study.home import folder_identity, login_name
 
 Reply = dict[str, Any]
 _CONNECT_MS = 1000
@@ -98,6 +98,8 @@ class Client:
             address = Address.load(self.study if self.study.is_file() else address_file(self.study))
         except OSError as error:
             raise self.absent() from error
+        if self.study.is_dir() and address.folder_identity != folder_identity(self.study):
+            raise self.absent()
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
         socket.immediate, socket.linger, socket.sndtimeo = True, 0, _CONNECT_MS
         try:

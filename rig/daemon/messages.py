@@ -164,7 +164,14 @@ class Collect(Command):
 
 
 class ClearCards(Command):
+    """Only the clips of takes that a backup holds, unless `without_backup`."""
+
     name: Literal["clear-cards"]
+    without_backup: bool = False
+
+
+class AcceptRecords(Command):
+    name: Literal["accept-records"]
 
 
 class ForgetCards(Command):
@@ -173,10 +180,12 @@ class ForgetCards(Command):
 
 
 class Import(Command):
-    """A card's clips or, with `participant`, an endoscope recording that becomes a take."""
+    """A card's clips or, with `participant`, a recording that becomes a take."""
 
     name: Literal["import"]
     source: PathText
+    # The rest of a recording that is in several files. All their hashes must fit into one setting of its stream.
+    further_parts: list[PathText] = Field(default=[], max_length=29)
     camera: Name | None = None
     participant: Name | None = None
     task: Name | None = None
@@ -204,6 +213,7 @@ class ShutDown(Command):
 StudyCommand = (
     Overview | GetProtocol | GetParticipant | GetTake | Enrol | Consent | Withdraw | Erase
     | StartSession | EndSession | Confirm | Override | SkipTrial | Decide | Move | ForgetCards | UseCalibration
+    | AcceptRecords
 )  # fmt: skip
 BenchCommand = (
     Status

@@ -13,12 +13,13 @@ from rig.daemon.access import address_file
 from rig.daemon.client import Client
 from rig.errors import InputError, NoDaemonError, StudyBusyError
 from rig.study.home import is_being_written
+lazy from rig.capture.offload.remove_sound import has_sound_to_remove, remove_unconsented_sound
 lazy from rig.capture.states import Tally
 lazy from rig.capture.workers import Workers
 lazy from rig.daemon import messages, study_commands
 lazy from rig.daemon.imports import carry_out_import
 lazy from rig.study.base import describe
-lazy from rig.study.store import open_store
+lazy from rig.study.store import Store, open_store
 
 _DAEMON_START_S = 20.0
 
@@ -76,8 +77,18 @@ def _call_directly(client: Client, name: str, arguments: dict[str, object]) -> A
         raise InputError(describe(error)) from error
     with open_store(client.study) as store:
         if isinstance(request.command, messages.StudyCommand):
-            return to_jsonable_python(study_commands.handle(store, request.command, request.operator))
+            try:
+                return to_jsonable_python(study_commands.handle(store, request.command, request.operator))
+            finally:
+                if isinstance(request.command, messages.Withdraw | messages.Consent):
+                    _remove_sound(store, request.operator)
         assert isinstance(request.command, messages.Import)
         with closing(Workers()) as workers:
             job = carry_out_import(store, workers, request.command, request.operator, Tally())
             return to_jsonable_python(asyncio.run(job))
+
+
+def _remove_sound(store: Store, operator: str) -> None:
+    if has_sound_to_remove(store):
+        with closing(Workers()) as workers:
+            asyncio.run(remove_unconsented_sound(store, workers, operator))

@@ -3,8 +3,11 @@
 from collections import Counter
 
 from rig.daemon.views import GroupRow, ParticipantRow, ParticipantView, StudyView, TrialView
+from rig.errors import InputError
 from rig.study import consent, visits
+from rig.study.copies import deletions_owed, known_backups, takes_in_no_backup
 from rig.study.manifest import UNDECIDED, Manifest
+from rig.study.protocol import is_template
 from rig.study.records import Participant
 from rig.study.store import Store
 
@@ -40,6 +43,12 @@ def study_view(store: Store) -> StudyView:
     rows = [_row(store, participant) for participant in store.participants.values()]
     taking_part = [row for row in rows if row.consent not in ("erased", "declined")]
     streams = [stream for take in store.takes.values() for stream in take.streams]
+    backups, damage = [], list(store.damage)
+    try:
+        backups = known_backups(store.root)
+    except InputError as error:
+        damage.append(str(error))
+    unsaved, form = takes_in_no_backup(store, backups), store.protocol.consent
     return StudyView(
         groups=[
             GroupRow(
@@ -53,9 +62,13 @@ def study_view(store: Store) -> StudyView:
         ],
         participants=sorted(rows, key=lambda row: int(row.id[1:])),
         clips_to_clear=sum(stream.is_clearable for stream in streams),
+        clips_without_backup=sum(one.is_clearable for take_id in unsaved for one in store.takes[take_id].streams),
+        takes_without_backup=len(unsaved),
+        backups_owed={backup.path: owed for backup in backups if (owed := deletions_owed(store.root, backup))},
+        has_template_form=is_template(form.text) and not form.waives_recording,
         clips_to_collect=sum(stream.state == "pending" for stream in streams),
         cards_owed=Counter(view for take in store.takes.values() for view in _owed_views(take)),
-        damage=store.damage,
+        damage=damage,
     )
 
 

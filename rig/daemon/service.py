@@ -65,6 +65,8 @@ class Service:
             command = request.command
             if isinstance(command, m.Status):
                 return _reply(request.id, await self._status(command.after))
+            if not isinstance(command, m.ShutDown):
+                self.controller.store.check_in_place()
             if isinstance(command, m.GetPictures):
                 return _reply(request.id, await thumbnails(self.controller, command.take, command.width_px))
             if isinstance(command, m.StudyCommand) and study_commands.only_reads(command):
@@ -129,7 +131,7 @@ class Service:
             case m.Collect():
                 controller.collect(operator)
             case m.ClearCards():
-                controller.clear_cards(operator)
+                controller.clear_cards(operator, command.without_backup)
             case m.Import():
                 controller.run_import(
                     partial(carry_out_import, controller.store, controller.workers, command, operator)
@@ -167,6 +169,7 @@ class Service:
             controller.advance_step()
         if isinstance(command, m.Erase):
             self._replies.clear()  # They may hold the participant's notes.
+        if isinstance(command, m.Erase | m.Withdraw | m.Consent):
             controller.start_automatic_job()
         return result
 

@@ -11,6 +11,7 @@ from rig.checks import Level
 from rig.daemon.overviews import trial_views
 from rig.daemon.views import DeviceView, SessionView, Snapshot, TakeView, TransferView
 from rig.study import visits
+from rig.study.decisions import accepted_rivals
 from rig.study.manifest import Manifest
 from rig.study.protocol import Task, Trial
 
@@ -62,6 +63,7 @@ def _session(controller: Controller) -> SessionView | None:
         trials=trials,
         review=review,
         review_title=_trial_of(controller, review).title if review else "",
+        review_rival=next((rival.take for rival in accepted_rivals(store, review)), None) if review else None,
         uncollected_takes=sum(take.status == "uncollected" for take in store.takes_of(participant.id)),
         next_trial=next((row for row in trials if due and (row.task, row.run) == (due.task.id, due.run)), None),
         is_trial_chosen=controller.chosen_trial is not None,

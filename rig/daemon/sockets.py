@@ -15,6 +15,7 @@ from rig.daemon.access import Address, address_file, is_granted, server_keys
 from rig.daemon.messages import MAX_REQUEST_BYTES
 from rig.daemon.service import Service
 from rig.errors import InputError
+from rig.study.home import folder_identity
 
 _MAX_REQUESTS_IN_FLIGHT = 64
 
@@ -33,7 +34,8 @@ def bind_local(context: zmq.asyncio.Context, root: Path, secret: str, resources:
         socket.bind(f"ipc://{resources.enter_context(tempfile.TemporaryDirectory(prefix='rig-', dir=short))}/socket")
     else:
         socket.bind("tcp://127.0.0.1:*")
-    Address(socket.get_string(zmq.LAST_ENDPOINT), secret).save(address_file(root))
+    address = Address(socket.get_string(zmq.LAST_ENDPOINT), secret, folder_identity=folder_identity(root))
+    address.save(address_file(root))
     resources.callback(address_file(root).unlink, missing_ok=True)
     return socket
 

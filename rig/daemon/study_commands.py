@@ -11,6 +11,7 @@ from rig.study.calibrations import adopt_calibration
 from rig.study.manifest import PRACTICE_RUN, Manifest
 from rig.study.protocol import Trial
 from rig.study.store import Store
+from rig.study.verify_records import accept_records
 
 
 def only_reads(command: m.StudyCommand) -> bool:
@@ -18,7 +19,7 @@ def only_reads(command: m.StudyCommand) -> bool:
     return is_preview or isinstance(command, m.Overview | m.GetProtocol | m.GetParticipant | m.GetTake)
 
 
-def handle(store: Store, command: m.StudyCommand, operator: str) -> Model | None:
+def handle(store: Store, command: m.StudyCommand, operator: str) -> Model | list[str] | None:
     match command:
         case m.Overview():
             return study_view(store)
@@ -35,7 +36,7 @@ def handle(store: Store, command: m.StudyCommand, operator: str) -> Model | None
                 store, store.participant(command.participant), command.grant, command.method, operator
             )
         case m.Withdraw() if command.scopes:
-            consent.withdraw_scopes(store, store.participant(command.participant), command.scopes, operator)
+            return consent.withdraw_scopes(store, store.participant(command.participant), command.scopes, operator)
         case m.Withdraw():
             consent.stop_recording(store, store.participant(command.participant), operator)
         case m.Erase(confirm=None):
@@ -69,6 +70,8 @@ def handle(store: Store, command: m.StudyCommand, operator: str) -> Model | None
             return decisions.move(store, take, participant, trial, command.reason, operator)
         case m.ForgetCards():
             erasure.forget_cards(store, command.camera, operator)
+        case m.AcceptRecords():
+            return accept_records(store, operator)
         case m.UseCalibration():
             return adopt_calibration(store, Path(command.source), operator)
     return None

@@ -16,7 +16,7 @@ from rig.daemon.views import Thumbnail
 from rig.errors import MediaError
 from rig.media.clip import middle_picture
 from rig.study.decisions import find_take
-from rig.study.masks import read_masks
+from rig.study.masks import Mask, Masks, read_masks
 
 # A source that is still opening is left for the next request, so that it does not hold up the others' pictures.
 _PATIENCE_S = 3.0
@@ -25,22 +25,36 @@ _PATIENCE_S = 3.0
 async def thumbnails(controller: Controller, take_name: str | None, width_px: int) -> dict[str, Thumbnail]:
     """By view."""
     station, pictures = controller.station, dict[str, Pixels]()
+    masks = read_masks(controller.store.root)
     if take_name is not None:
         take = find_take(controller.store, take_name)
 
-        async def look(view: str, video: Path) -> None:
+        async def look(view: str, video: Path, mask: Mask) -> None:
             with suppress(MediaError):
-                pictures[view] = await controller.workers.run(partial(middle_picture, video, width_px), 20)
+                pictures[view] = mask.cropped(
+                    await controller.workers.run(partial(middle_picture, video, width_px), 20)
+                )
 
-        videos = {one.view: controller.store.folder_of(take) / one.file for one in take.streams if one.file}
-        await run_together(look(view, video) for view, video in videos.items())
+        saved = {stream.view: stream for stream in take.streams if stream.file}
+        await run_together(
+            look(view, controller.store.folder_of(take) / str(stream.file), mask)
+            for view, stream in saved.items()
+            if (mask := masks.for_stream(stream))
+        )
     elif controller.phase == Phase.IDLE:
         pictures = await previews(station.sources_with_preview, _PATIENCE_S)
     elif controller.phase == Phase.RECORDING:
         filming = (source for source in station.sources if source.driver.status.state == "recording")
         pictures = await previews((one for one in filming if station.may_preview_in_take(one.driver)), _PATIENCE_S)
-    masks = read_masks(controller.store.root)
-    return {view: _thumbnail(masks.of(view).cropped(picture), width_px) for view, picture in pictures.items()}
+    if take_name is None:
+        pictures = {view: _masked_preview(picture, view, masks) for view, picture in pictures.items()}
+    return {view: _thumbnail(picture, width_px) for view, picture in pictures.items()}
+
+
+def _masked_preview(rgb: Pixels, view: str, masks: Masks) -> Pixels:
+    """A live view need not have its recordings' shape, and the operator at the bench must see it all the same."""
+    mask = masks.for_shape(view, (rgb.shape[1], rgb.shape[0])) or masks.views[view][-1]
+    return mask.cropped(rgb)
 
 
 def _thumbnail(rgb: Pixels, width_px: int) -> Thumbnail:

@@ -34,6 +34,8 @@ class SessionView(Model):
     trials: list[TrialView]
     review: Manifest | None
     review_title: str
+    # The number of the take that is accepted for the same trial, which accepting this one would reject.
+    review_rival: int | None
     uncollected_takes: int
     next_trial: TrialView | None
     # The operator chose that trial, out of turn.
@@ -132,6 +134,13 @@ class StudyView(Model):
     groups: list[GroupRow]
     participants: list[ParticipantRow]
     clips_to_clear: int
+    # Those of them that are in no backup yet.
+    clips_without_backup: int
+    takes_without_backup: int
+    # By a backup's path, the participants whose erasure or withdrawal of sound has not reached it.
+    backups_owed: dict[str, list[str]]
+    # Nobody real can be recorded until the consent form is replaced or waived.
+    has_template_form: bool
     clips_to_collect: int
     # For each hand-started camera, how many takes await its card.
     cards_owed: dict[str, int]

@@ -19,6 +19,8 @@ class ClipDataset:
     An item has `video` (view, time, height, width, RGB; uint8), `label` (a place in `gestures`), `errors` (0 or 1 for
     each of `errors`), `times_s`, `residuals_s` (view, time) and `take`. `views` are by default those that most takes
     have. Takes that lack one are left out, with a warning, and so are gestures that show a burst.
+
+    Only those who consented to `training` are in it, unless `for_training` is False.
     """
 
     def __init__(
@@ -29,15 +31,19 @@ class ClipDataset:
         size: tuple[int, int] = (224, 224),
         views: Sequence[str] | None = None,
         idle: bool = False,
+        for_training: bool = True,
     ) -> None:
-        labelled = [take for take in (study.takes() if takes is None else takes) if take.labels]
+        left_out = set((study.for_training() if for_training else study).left_out)
+        offered = study.takes() if takes is None else takes
+        labelled = [take for take in offered if take.participant not in left_out and take.is_labelled]
         self.gestures = _classes(study.protocol.label_ids("gesture") + [IDLE] * idle, "gesture", labelled)
         self.errors = _classes(study.protocol.label_ids("error"), "error", labelled)
         usual = Counter(tuple(take.views) for take in labelled if take.views)
         self.views = listed(views) or list(max(usual, key=usual.__getitem__, default=()))
         whole = [take for take in labelled if take.views and take.views.keys() >= set(self.views)]
         if not whole:
-            raise InputError(f"No labelled take has the views {self.views}. `rig ls --labelled` lists theirs.")
+            without = f" Participants left out for lack of consent: {len(left_out)}." * bool(left_out)
+            raise InputError(f"No labelled take has the views {self.views}. `rig ls --labelled` lists theirs.{without}")
         if lacking := len(labelled) - len(whole):
             warnings.warn(f"Takes left out for lack of one of {self.views}: {lacking}.", stacklevel=2)
         self._frames, self._size = frames, size

@@ -66,7 +66,7 @@ def rgb_frames(view: View, frames: Ints, size: Size | None) -> list[Pixels]:
             continue
         segment, number = view.locate(frame)
         with _of_process(os.getpid())[0].lend(segment) as cursor:
-            image = view.mask.cropped(cursor.picture(number).rgb())
+            image = segment.mask.cropped(cursor.picture(number).rgb())
         if image.shape[1::-1] != size:
             image = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8)
         images.append(np.ascontiguousarray(image))

@@ -10,6 +10,8 @@ from rig.study.derived import Labelling, labels_folder
 
 # An interval that was typed as a frame's time must hold that frame.
 ROUNDING_S = 1e-6
+# A frame and a half at 25 fps.
+_SLIP_S = 0.06
 
 
 class Labels:
@@ -34,9 +36,13 @@ class Labels:
         return sorted(self._errors_from[bisect_right(self._edges_s, time_s + ROUNDING_S)])
 
     def errors_during(self, start_s: float, end_s: float) -> list[str]:
-        first = bisect_right(self._edges_s, start_s + ROUNDING_S)
-        last = bisect_right(self._edges_s, end_s - ROUNDING_S)
-        return sorted(set().union(*self._errors_from[first : last + 1]))
+        """Not one that only reaches in by a frame, as boundaries that are set by hand do."""
+        found = set()
+        for error in self.errors:
+            overlap_s = min(end_s, error.end_s) - max(start_s, error.start_s)
+            if overlap_s > _SLIP_S or overlap_s >= min(error.end_s - error.start_s, end_s - start_s) / 2 > 0:
+                found.add(error.label)
+        return sorted(found)
 
 
 def versions_of(root: Path, take_id: str) -> list[int]:

@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from rig.dataset.take import Take, listed
@@ -17,12 +19,13 @@ from rig.study.home import EXPORT_FILE, PROTOCOL_FILE, STUDY_FILE, find_data
 from rig.study.journal import JOURNAL_FILE
 from rig.study.manifest import MANIFEST_FILE, STATUSES, Manifest, pseudonym_in
 from rig.study.masks import Masks, read_masks
-from rig.study.protocol import RECORD_SCOPE, Protocol, choose, read_protocol
+from rig.study.protocol import RECORD_SCOPE, TRAINING_SCOPE, Protocol, choose, read_protocol
 
 # The study team's own use, which consent to be recorded covers.
 OWN_USE = "study"
 Names = str | Iterable[str] | None
 _CHANGE_WAIT_S = 2.0
+_TAKE_NAME = re.compile(r"sub-p\d+_ses-\d+_task-[a-z0-9]+_run-\d+_take-\d+")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Study:
     people: dict[str, Person]
     # Records that could not be read, and so are missing from every answer.
     damage: list[str]
+    # Consent scopes, with commas between them.
     purpose: str = OWN_USE
     # The take ids of each participant who was erased.
     erased: dict[str, list[str]] = field(default_factory=dict)
@@ -41,6 +45,32 @@ class Study:
     left_out: list[str] = field(default_factory=list)
     masks: Masks = field(default_factory=Masks)
     _takes: list[Take] = field(default_factory=list)
+
+    @property
+    def scopes(self) -> list[str]:
+        """Those that the purpose needs, beside consent to be recorded."""
+        return [] if self.purpose == OWN_USE else self.purpose.split(",")
+
+    @property
+    def is_hand_over(self) -> bool:
+        return not (self.root / STUDY_FILE).exists()
+
+    def also_for(self, purpose: Names) -> Study:
+        """Without those whose consent does not cover these scopes too."""
+        known = [scope for scope in self.protocol.consent.scope_ids if scope != RECORD_SCOPE]
+        asked = (word for name in listed(purpose) for word in re.findall(r"[^\s,;]+", name))
+        needed = {*self.scopes, *(choose("purpose", word, [OWN_USE, *known]) for word in asked)} - {OWN_USE}
+        allowed = {name for name, person in self.people.items() if {RECORD_SCOPE, *needed} <= set(person.scopes)}
+        return replace(
+            self,
+            purpose=",".join(sorted(needed)) or OWN_USE,
+            left_out=sorted(self.people.keys() - allowed),
+            _takes=[take for take in self._takes if take.participant in allowed],
+        )
+
+    def for_training(self) -> Study:
+        """A protocol without that scope does not ask for it."""
+        return self.also_for([TRAINING_SCOPE] * (TRAINING_SCOPE in self.protocol.consent.scope_ids))
 
     def takes(
         self,
@@ -71,35 +101,33 @@ class Study:
             and (labelled is None or take.is_labelled == labelled)
         ]
 
+    @cached_property
+    def _takes_by_name(self) -> dict[str, Take]:
+        return {key: take for take in self._takes for key in (take.name.casefold(), take.manifest.take_id)}
+
     def take(self, name: str) -> Take:
         """By its id, its folder, or any text that holds its name, such as the name of one of its files."""
-        text = name.replace("\\", "_").replace("/", "_").casefold() + "_"
-        for take in self._takes:
-            at = text.find(take.name.casefold())
-            if text == f"{take.manifest.take_id}_" or (at >= 0 and not text[at + len(take.name)].isdecimal()):
+        text = name.replace("\\", "_").replace("/", "_").casefold()
+        for key in (text, *_TAKE_NAME.findall(text)[::-1]):  # In a path, the file's own name counts most.
+            if take := self._takes_by_name.get(key):
                 return take
         raise InputError(f"There is no take {name!r}, or consent for it is withdrawn. `rig ls` lists the takes.")
 
 
 def open_study(
-    path: Path | str | None = None, purpose: str = OWN_USE, masks: bool = True, sync_within_frames: float = 2.0
+    path: Path | str | None = None, purpose: Names = OWN_USE, masks: bool = True, sync_within_frames: float = 2.0
 ) -> Study:
-    """`purpose` is a consent scope such as "training", or "study", which in a hand-over is what that was made for."""
+    """`purpose` is "study", or consent scopes such as "training". A hand-over also keeps its own purpose."""
     path = path or os.environ.get("RIG_STUDY")
     root = find_data(Path(path) if path else None)
     found, manifests = _read_study(root) if (root / STUDY_FILE).exists() else _read_hand_over(root)
-    scopes = [one for one in found.protocol.consent.scope_ids if one != RECORD_SCOPE]
-    purpose, stored_masks = choose("purpose", purpose, [OWN_USE, *scopes]), read_masks(root) if masks else Masks()
-    purpose = found.purpose if purpose == OWN_USE else purpose
-    allowed = {name for name, one in found.people.items() if {RECORD_SCOPE, purpose} <= {OWN_USE, *one.scopes}}
+    stored_masks = read_masks(root) if masks else Masks()
     takes = [
         Take(root, manifest, found.people[manifest.participant].group, stored_masks, sync_within_frames)
         for manifest in sorted(manifests, key=lambda one: (int(one.participant[1:]), one.stem))
-        if manifest.participant in allowed
+        if manifest.participant in found.people
     ]
-    return replace(
-        found, purpose=purpose, left_out=sorted(found.people.keys() - allowed), masks=stored_masks, _takes=takes
-    )
+    return replace(found, masks=stored_masks, _takes=takes).also_for(purpose)
 
 
 def _read_study(root: Path) -> tuple[Study, list[Manifest]]:

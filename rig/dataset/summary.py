@@ -78,7 +78,7 @@ def statistics(protocol: Protocol, takes: Sequence[Take]) -> dict[str, list[Row]
 def _footage(takes: Sequence[Take]) -> Row:
     """`frames` counts instants at the aligned rate, as data sets state them, and `view_frames` every view's."""
     seconds = sum(take.duration_s for take in takes)
-    labelled_s = sum(take.duration_s for take in takes if take.labels)
+    labelled_s = sum(take.duration_s for take in takes if take.is_labelled)
     return {
         "takes": len(takes),
         "hours": round(seconds / 3600, 4),

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from rig.arrays import Floats, Ints, Pixels
-from rig.dataset.labels import Labels, read_labels, versions_of
+from rig.dataset.labels import Labels, read_labels
 from rig.dataset.view import NO_FRAME, View, unchanged_text, views_of
 from rig.errors import InputError
 from rig.study.manifest import EVENTS_FILE, FLASHES_FILE, Manifest
@@ -42,7 +42,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class Instant:
-    """`gesture` is None in a take without labels."""
+    """`gesture` is None in a take whose gestures are not labelled."""
 
     time_s: float
     views: dict[str, Frame]
@@ -129,7 +129,8 @@ class Take:
 
     @property
     def is_labelled(self) -> bool:
-        return bool(versions_of(self.root, self.manifest.take_id))
+        """Errors alone do not make it so."""
+        return bool(self.labels and self.labels.gestures)
 
     @cached_property
     def labels(self) -> Labels | None:

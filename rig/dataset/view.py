@@ -29,6 +29,7 @@ class Segment:
     stream: Stream
     # When its first frame is taken to be, if nothing was measured.
     assumed_start_s: float
+    mask: Mask
 
     @property
     def table(self) -> Path:
@@ -52,7 +53,10 @@ class View:
     name: str
     segments: tuple[Segment, ...]
     cue_s: float
-    mask: Mask
+
+    @property
+    def mask(self) -> Mask:
+        return self.segments[0].mask
 
     @property
     def is_endoscope(self) -> bool:
@@ -106,20 +110,20 @@ def views_of(
 ) -> tuple[dict[str, View], dict[str, str]]:
     """The views that can be used, and why each other stream cannot."""
     views: dict[str, View] = {}
-    left_out = dict(_unusable(take, sync_within_frames))
+    left_out = dict(_unusable(take, masks, sync_within_frames))
     for stream in take.streams:
         name = stream.view
-        if stream.name in left_out:
+        if stream.name in left_out or (mask := masks.for_stream(stream)) is None:
             continue
-        segment = Segment(folder / str(stream.file), stream, take.cue_s or 0.0)
+        segment = Segment(folder / str(stream.file), stream, take.cue_s or 0.0, mask)
         if stream.continues and name in views:
             views[name] = replace(views[name], segments=(*views[name].segments, segment))
         else:  # A clip that was fetched again replaces the one that was damaged in transfer.
-            views[name] = View(name, (segment,), take.cue_s or 0.0, masks.of(name))
+            views[name] = View(name, (segment,), take.cue_s or 0.0)
     return views, left_out
 
 
-def _unusable(take: Manifest, sync_within_frames: float) -> Iterator[tuple[str, str]]:
+def _unusable(take: Manifest, masks: Masks, sync_within_frames: float) -> Iterator[tuple[str, str]]:
     saved = [stream for stream in take.streams if stream.state == "saved"]
     lone = next((one for one in saved if one.role == "endoscope"), saved[0] if saved else None)
     for stream in take.streams:
@@ -128,6 +132,8 @@ def _unusable(take: Manifest, sync_within_frames: float) -> Iterator[tuple[str, 
             yield stream.name, "its card has not been imported"
         elif stream.state != "saved":
             yield stream.name, "it has no video"
+        elif masks.for_stream(stream) is None:
+            yield stream.name, f"{stream.view} has a mask, but none for {stream.width}x{stream.height}; see `rig mask`"
         elif take.cue_s is None:
             yield stream.name, "the take never began"
         elif stream.sync.verdict == "fail":

@@ -30,7 +30,7 @@ Where a view has no frame, the picture is black and those cells are empty.
 def export_aligned(order: Order, fps: float, quality: Quality, has_mosaic: bool) -> Outcome:
     takes = order.filmed_takes(fps)
     jobs = (job for take in takes for job in aligned_jobs(take, order.views_of(take), fps, quality, has_mosaic))
-    return carry_out(order, "aligned", takes, jobs, ABOUT.format(fps=fps))
+    return carry_out(order, "aligned", takes, jobs, ABOUT.format(fps=fps), fps=fps)
 
 
 def video_name(take: Take, view: View) -> str:
@@ -46,10 +46,15 @@ def aligned_jobs(take: Take, views: list[View], fps: float, quality: Quality, ha
         yield video_job(take, views, fps, quality, [video_name(take, view) for view in views], mosaic_name(take))
     else:
         yield from (video_job(take, [view], fps, quality, [video_name(take, view)], None) for view in views)
-    names = tuple(f"{take.name}/{take.manifest.file_name(view.name, 'frames.csv')}" for view in views)
-    recipe = recipe_of([*map(recipe_of_view, views)], fps, take.duration_s, take.labels and take.labels.stored)
-    yield Job(names, recipe, partial(_write_tables, take, views, fps), 1000 * take.frame_count(fps) * len(views))
+    yield tables_job(take, views, fps, take.name)
     yield from calibration_documents(take, {view.name: even_size(view.size) for view in views}, take.name)
+
+
+def tables_job(take: Take, views: list[View], fps: float, folder: str) -> Job:
+    names = tuple(f"{folder}/{take.manifest.file_name(view.name, 'frames.csv')}" for view in views)
+    recipe = recipe_of([*map(recipe_of_view, views)], fps, take.duration_s, take.labels and take.labels.stored)
+    weight = 1000 * take.frame_count(fps) * len(views)
+    return Job(names, recipe, partial(_write_tables, take, views, fps), weight, take.name)
 
 
 def calibration_documents(take: Take, sizes: dict[str, Size], folder: str) -> Iterator[Job]:
@@ -71,7 +76,7 @@ def video_job(take: Take, views: list[View], fps: float, quality: Quality, names
     count, outputs = take.frame_count(fps), (*names, *filter(None, [mosaic]))
     recipe = recipe_of([*map(recipe_of_view, views)], fps, count, quality, outputs)
     weight = count * sum(view.size[0] * view.size[1] for view in views)
-    return Job(outputs, recipe, partial(_write_videos, views, fps, count, quality, names, mosaic), weight)
+    return Job(outputs, recipe, partial(_write_videos, views, fps, count, quality, names, mosaic), weight, take.name)
 
 
 def _write_videos(
@@ -114,5 +119,7 @@ def _write_tables(take: Take, views: list[View], fps: float, paths: Paths, _thre
                 for tick, frame, residual_s in zip(ticks.tolist(), frames, residuals_s, strict=True):
                     (segment, number), time_s = view.locate(frame), tick / fps
                     source = ",," if frame == NO_FRAME else f"{segment.stream.name},{number},{residual_s:.6f}"
-                    labelled = f"{labels.gesture_at(time_s)},{' '.join(labels.errors_at(time_s))}" if labels else ","
+                    labelled = (
+                        f"{labels.gesture_at(time_s) or ''},{' '.join(labels.errors_at(time_s))}" if labels else ","
+                    )
                     table.write(f"{tick},{time_s:.6f},{source},{labelled}\n")

@@ -1,10 +1,10 @@
 """What an export says about itself. It never names those who are left out."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 
-from rig.dataset import Study, Take
+from rig.dataset import Study, Take, View
 from rig.dataset.study import OWN_USE
 from rig.dataset.summary import take_row
 from rig.export.jobs import Job, document
@@ -13,12 +13,16 @@ from rig.study.home import EXPORT_FILE
 from rig.tables import as_text_cell, format_rows, format_table
 
 
-def describing_documents(study: Study, kind: str, takes: Sequence[Take], about: str) -> Iterator[Job]:
+def describing_documents(
+    study: Study, kind: str, takes: Sequence[Take], about: str, fps: float | None, views: Mapping[Take, Sequence[View]]
+) -> Iterator[Job]:
+    """`views` has those that are exported, for each take that can be read."""
     people = {take.participant: study.people[take.participant] for take in takes}
     contents = ExportContents(
         kind=kind,
         study=study.identity,
         purpose=study.purpose,
+        fps=fps,
         simulated=any(take.manifest.simulated for take in takes),
         people=people,
         takes=[str(take.manifest.folder) for take in takes],
@@ -30,29 +34,27 @@ def describing_documents(study: Study, kind: str, takes: Sequence[Take], about: 
     )
     yield document(EXPORT_FILE, contents.to_json())
     yield document("participants.csv", format_table(["participant", "group", *covariates], rows))
-    yield document("takes.csv", format_rows([take_row(take) for take in takes]))
-    yield document("README.md", _card(study, contents, takes, about))
+    yield document("takes.csv", format_rows([take_row(take) for take in views]))
+    yield document("README.md", _card(study, contents, views, about))
 
 
-def _card(study: Study, contents: ExportContents, takes: Sequence[Take], about: str) -> str:
+def _card(study: Study, contents: ExportContents, takes: Mapping[Take, Sequence[View]], about: str) -> str:
     scopes = {scope.id: scope.label for scope in study.protocol.consent.scopes} | {OWN_USE: "The study team's own use"}
     groups = Counter(person.group for person in contents.people.values())
     bounds_s = [
-        segment.stream.sync.error_bound_s or 0
-        for take in takes
-        for view in take.views.values()
-        for segment in view.segments
+        one.stream.sync.error_bound_s or 0 for views in takes.values() for view in views for one in view.segments
     ]
     calibrations = sorted({take.manifest.calibration_id for take in takes if take.manifest.calibration_id})
     basis = "Everyone here has consented to that"
     if any(take.manifest.consent.kind == "waiver" for take in takes):
         basis = "An ethics committee's waiver, or their own consent, allows that for everyone here"
+    purpose = "; ".join(scopes.get(scope, scope) for scope in study.purpose.split(","))
     facts = {
-        "Purpose": f"{scopes[study.purpose]}. {basis}. Ask before any other use.",
+        "Purpose": f"{purpose}. {basis}. Ask before any other use.",
         "Participants": ", ".join(f"{count} {group}" for group, count in sorted(groups.items())) or "none",
         "Takes": f"{len(takes)}, lasting {sum(take.duration_s for take in takes) / 60:.1f} minutes; "
         f"{sum(take.is_labelled for take in takes)} labelled",
-        "Sync": f"measured, to within {max(bounds_s) * 1e3:.1f} ms" if any(bounds_s) else "not measured",
+        "Sync": _sync_in_words(max(bounds_s, default=0), takes),
         "Calibration": f"{', '.join(calibrations)}, in Anipose's format and millimetres" if calibrations else "none",
         "Made with": f"multicam-rig {version('multicam-rig')}",
     }
@@ -66,3 +68,18 @@ def _card(study: Study, contents: ExportContents, takes: Sequence[Take], about: 
             "`participants.csv` and `takes.csv` list what is here. On arrival, run `sha256sum -c SHA256SUMS`.\n",
         ]
     )
+
+
+def _sync_in_words(bound_s: float, takes: Mapping[Take, Sequence[View]]) -> str:
+    if not bound_s:
+        return "not measured"
+    text = f"each frame's time is measured to within {bound_s * 1e3:.1f} ms"
+    # Each view's nearest frame is within half its period of an instant, on either side.
+    half_periods_s = (sorted(0.5 / view.fps for view in views)[-2:] for views in takes.values())
+    if apart_s := max((sum(pair) for pair in half_periods_s if len(pair) == 2), default=0):
+        text += (
+            f". The cameras expose at different instants, so the views of one aligned frame are up to "
+            f"{apart_s * 1e3:.0f} ms apart, and more where a frame was dropped. "
+            "The `*_frames.csv` tables say when each frame was exposed"
+        )
+    return text

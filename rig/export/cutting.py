@@ -46,7 +46,7 @@ def pieces_of(take: Take, views: list[View], preset: Preset, tell: Callable[[str
     fps, left_out = fps_for(take, preset), 0
     for view in views:
         is_filmed = ~np.isnan(view.nearest(take.timeline(fps))[1])
-        if take.labels is None and preset.unlabelled:
+        if not take.is_labelled and preset.unlabelled:
             name = f"unlabelled/{take.manifest.file_name(view.name, 'video.mp4')}"
             yield Piece(take, view, 0, fps, Cut(name, 0, len(is_filmed), len(is_filmed)), None, [])
         for number, (first, stop, gesture, part) in enumerate(_spans(take, preset, fps), start=1):
@@ -54,7 +54,7 @@ def pieces_of(take: Take, views: list[View], preset: Preset, tell: Callable[[str
                 left_out += 1
             elif take.labels:
                 name = f"clips/{take.participant}/{take.manifest.file_name(view.name, f'clip-{number:04}.mp4')}"
-                errors = take.labels.errors_during(first / fps, (stop - 1) / fps + 2 * ROUNDING_S)
+                errors = take.labels.errors_during(first / fps, stop / fps)
                 cut = Cut(name, first, stop, preset.clip_frames or stop - first)
                 yield Piece(take, view, number, fps, cut, gesture, errors, part)
     if left_out:

@@ -1,8 +1,8 @@
-"""ELAN projects, out and back in. Annotators get aligned copies, since ELAN cannot correct drift."""
+"""Writing ELAN projects. Annotators get aligned copies, since ELAN cannot correct drift."""
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from pympi.Elan import Eaf
 
@@ -11,16 +11,14 @@ from rig.errors import InputError
 from rig.export import aligned
 from rig.export.folder import Outcome
 from rig.export.jobs import Job, Paths, recipe_of
-from rig.export.labelling import Entry, Sheet, vocabulary_of
 from rig.export.render import Quality
 from rig.export.run import Order, carry_out
+from rig.labels.elan import BASE_PROPERTY, TAKE_PROPERTY
+from rig.labels.importing import vocabulary_of
 from rig.study.derived import IDLE, Interval
 from rig.study.protocol import Protocol
 
-_TAKE_PROPERTY = "multicam-rig take"
-_BASE_PROPERTY = "multicam-rig labels"
 _ERROR_TIERS = 3
-_MAX_BYTES = 16 * 2**20
 _ABOUT = """
 Open a folder's `.eaf` in ELAN. Mark gestures on the tier `gesture`; time left unmarked counts as idle. Errors that
 overlap go on separate `error` tiers. Then run `rig labels import` on this folder.
@@ -41,7 +39,7 @@ def export_elan(order: Order, fps: float, quality: Quality) -> Outcome:
         yield Job((f"{take.name}/{take.name}.eaf",), recipe, partial(_write_project, take, protocol, videos))
 
     every = (job for take in takes for job in jobs(take))
-    return carry_out(order, "elan", takes, every, aligned.ABOUT.format(fps=fps) + _ABOUT)
+    return carry_out(order, "elan", takes, every, aligned.ABOUT.format(fps=fps) + _ABOUT, fps=fps)
 
 
 def _write_project(take: Take, protocol: Protocol, videos: list[str], paths: Paths, _threads: int) -> None:
@@ -49,8 +47,8 @@ def _write_project(take: Take, protocol: Protocol, videos: list[str], paths: Pat
     project.adocument["DATE"] = "1970-01-01T00:00:00+00:00"  # The format needs one, and an export carries none.
     project.header |= {"MEDIA_FILE": "", "TIME_UNITS": "milliseconds"}
     project.remove_tier("default")
-    project.add_property(_TAKE_PROPERTY, take.manifest.take_id)
-    project.add_property(_BASE_PROPERTY, str(take.labels.version if take.labels else 0))
+    project.add_property(TAKE_PROPERTY, take.manifest.take_id)
+    project.add_property(BASE_PROPERTY, str(take.labels.version if take.labels else 0))
     project.add_language("und", "http://cdb.iso.org/lg/CDB-00130975-001", "undetermined (und)")
     for video in videos:
         name = PurePosixPath(video).name
@@ -59,8 +57,9 @@ def _write_project(take: Take, protocol: Protocol, videos: list[str], paths: Pat
     for kind, least_tiers in (("gesture", 1), ("error", _ERROR_TIERS)):
         if vocabulary := [label for label in vocabulary_of(protocol, take) if label.tier == kind]:
             project.add_controlled_vocabulary(kind)
+            project.add_cv_description(kind, "und", kind)  # ELAN cannot load a vocabulary without one.
             for label in vocabulary:
-                project.add_cv_entry(kind, f"{kind}-{label.id}", [(label.id, "und", label.name)])
+                project.add_cv_entry(kind, f"{kind}-{label.id}", [(label.id, "und", label.name or label.id)])
             project.add_linguistic_type(kind)
             project.linguistic_types[kind]["CONTROLLED_VOCABULARY_REF"] = kind
             for number, intervals in enumerate(_in_tiers([one for one in known if one.tier == kind], least_tiers)):
@@ -81,24 +80,3 @@ def _in_tiers(intervals: list[Interval], least: int) -> list[list[Interval]]:
             tiers.append(free := [])
         free.append(interval)
     return tiers
-
-
-def read_project(path: Path) -> Sheet:
-    """Tiers that are named neither gesture nor error, such as an annotator's comments, are passed over."""
-    if path.stat().st_size > _MAX_BYTES:
-        raise InputError(f"{path} is larger than {_MAX_BYTES // 2**20} MiB. Check that it is the right file.")
-    try:
-        project = Eaf(str(path), suppress_version_warning=True)
-        tiers = [tier for tier in project.get_tier_names() if tier.strip().lower().startswith(("gesture", "error"))]
-        entries = [
-            Entry(f"{path}, tier {tier}, at {start_ms / 1000:.2f} s", text, start_ms / 1000, end_ms / 1000)
-            for tier in tiers
-            for start_ms, end_ms, text, *_ in project.get_annotation_data_for_tier(tier)
-        ]
-        properties = dict(project.properties)
-        base = int(properties[_BASE_PROPERTY]) if _BASE_PROPERTY in properties else None
-    except Exception as error:  # pympi raises no narrower kind.
-        raise InputError(f"{path} is no usable ELAN file. Open it in ELAN, and save it again.") from error
-    if not tiers:
-        raise InputError(f"{path} has no tier whose name begins with gesture or error. Rename the tiers.")
-    return Sheet(path, properties.get(_TAKE_PROPERTY) or path.name, entries, ("gesture", "error"), base)

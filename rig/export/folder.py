@@ -13,18 +13,27 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from rig.dataset.study import OWN_USE
 from rig.errors import RefusedError, RigError
 from rig.export.jobs import Job, executor_for, recipe_of, run_job
+from rig.litter import entries_of
 from rig.locks import holding
 from rig.study.derived import labels_folder
 from rig.study.disk import Disk, checksum_lines, partial_of, sha256_of
 from rig.study.manifest import CHECKSUMS_FILE
-from rig.study.verify import GROWING, is_litter
+from rig.study.verify import GROWING
 
 _LOG_FILE, _LOCK_FILE = ".export.log", ".export.lock"
 _BAG_FILES = ("bagit.txt", "bag-info.txt", "manifest-sha256.txt", "tagmanifest-sha256.txt")
 # The share done, from 0 to 1.
 OnProgress = Callable[[float], None]
+
+
+class BadTakesError(RigError):
+    def __init__(self, problems: dict[str, str]) -> None:
+        super().__init__(f"The export is unfinished. {' '.join(list(problems.values())[:5])}")
+        # By each take's name.
+        self.problems = problems
 
 
 @dataclass
@@ -40,7 +49,7 @@ class Outcome:
 def open_folder(root: Path, owner: str, purpose: str, is_bag: bool) -> Iterator[ExportFolder]:
     """`owner` names the study and the kind of export, so that no other export's files are taken for stale."""
     is_ours = (root / _LOG_FILE).exists() or (root / _LOCK_FILE).exists()
-    if root.is_file() or (root.exists() and not is_ours and not all(map(is_litter, root.iterdir()))):
+    if root.is_file() or (root.exists() and not is_ours and entries_of(root)):
         raise RefusedError(f"{root} is not empty, and is no earlier export. Choose a new folder.")
     with holding(root / _LOCK_FILE, RefusedError(f"Another export is writing {root}. Wait for it.")):
         yield ExportFolder(root, recipe_of(owner, is_bag), purpose, is_bag)
@@ -56,7 +65,8 @@ class ExportFolder:
         for entry in self._entries():
             if entry["owner"] != owner:
                 raise RefusedError(f"{root} holds another kind of export, or another study's. Choose a new folder.")
-            if (made_for := entry["purpose"]) != purpose:
+            # A further scope only takes people out.
+            if not set((made_for := entry["purpose"]).split(",")) <= {OWN_USE, *purpose.split(",")}:
                 raise RefusedError(f"{root} was made with --purpose {made_for}. Give that, or choose a new folder.")
             self._files |= {name: known for name, known in entry["files"].items() if self._is_inside(name)}
 
@@ -126,7 +136,7 @@ class ExportFolder:
 
     def _run(self, jobs: list[Job], scheduler: str | None, on_progress: OnProgress) -> None:
         heavy = sorted((job for job in jobs if job.weight), key=lambda job: -job.weight)
-        problems, done, total = [], 0.0, sum(job.weight for job in heavy)
+        problems, done, total = dict[str, str](), 0.0, sum(job.weight for job in heavy)
         with executor_for(scheduler, len(heavy)) as (executor, threads):
             running = {executor.submit(run_job, job, self._payload, threads): job for job in heavy}
             for job in jobs:
@@ -136,13 +146,15 @@ class ExportFolder:
                 try:
                     self._note(running[future], future.result())
                 except RigError as error:
-                    problems.append(str(error))
+                    if (take := running[future].take) is None:
+                        raise
+                    problems[take] = str(error)
                 except BrokenExecutor as error:
                     raise RigError("A worker died, perhaps for lack of memory. Run it again; it resumes.") from error
                 done += running[future].weight
                 on_progress(done / total)
         if problems:
-            raise RigError(f"The export is unfinished. {' '.join(list(dict.fromkeys(problems))[:5])}")
+            raise BadTakesError(problems)
 
     def _note(self, job: Job, hashes: dict[str, str]) -> None:
         files = {name: [digest, str(self._stamp(job, name))] for name, digest in hashes.items()}

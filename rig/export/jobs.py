@@ -32,6 +32,8 @@ class Job:
     write: Callable[[Paths, int], None]
     # Roughly the pixels to encode. Work of no weight is not worth sending to another process.
     weight: float = 0
+    # The name of the take that it reads. If the job fails, the export goes on without that take.
+    take: str | None = None
 
 
 def recipe_of(*ingredients: object) -> str:

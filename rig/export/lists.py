@@ -51,7 +51,7 @@ def _balanced(samples: list[Sample], max_imbalance: float, seed: int) -> list[Sa
 
 class Lists:
     def __init__(self, protocol: Protocol, preset: Preset, split: Split, samples: Sequence[Sample]) -> None:
-        self._preset, self._split, self._samples = preset, split, samples
+        self._protocol, self._preset, self._split, self._samples = protocol, preset, split, samples
         errors = protocol.label_ids("error")
         ids = [*protocol.label_ids("gesture"), *[IDLE] * preset.idle, *errors * (preset.errors == "rows")]
         # A label that has since left the protocol comes last, and renumbers no other.
@@ -74,7 +74,10 @@ class Lists:
             yield from self._surgbench()
         if preset.errors == "lists" and len(self._errors) > 1:
             yield from _label_map("lists/error/", self._errors)
-            yield from self._with_view_lists("lists/error/", self._error_line, has_all=True)
+            groups = preset.error_groups
+            judged = [sample for sample in self._samples if not groups or sample.piece.take.group in groups]
+            error_lists = Lists(self._protocol, preset, self._split, judged)
+            yield from error_lists._with_view_lists("lists/error/", self._error_line, has_all=True)
         yield from self._with_view_lists("lists/gesture/", self._line, has_all=False)
         for part in preset.shares if preset.unlabelled else ():
             own = (piece for piece in unlabelled if self._split.parts[piece.take.participant] == part)

@@ -1,49 +1,116 @@
-"""Changing a view's mask, and seeing the result."""
+"""Changing a view's masks, and seeing the result."""
+
+from dataclasses import dataclass
 
 import cv2
 from pydantic import ValidationError
 
-from rig.dataset import Study
+from rig.dataset import Study, Take
 from rig.errors import InputError
 from rig.study.base import describe
-from rig.study.manifest import ENDOSCOPE
-from rig.study.masks import Mask, set_mask
+from rig.study.derived import derived_lock
+from rig.study.manifest import ENDOSCOPE, Stream
+from rig.study.masks import Mask, Masks, read_masks, shape_of, write_masks
 from rig.study.protocol import choose
 
 
-def change_mask(
-    study: Study, view: str, crop: list[int] | None, covers: list[list[int]], clear: bool, size: list[int] | None
-) -> tuple[str, Mask]:
-    """Covers are added to those that the view has, so that no slip uncovers anything."""
-    takes = sorted(study.takes(status=None), key=lambda take: take.manifest.date)
-    streams = [(one.view, one) for take in takes for one in take.manifest.streams]
-    sizes = {name: (one.width, one.height) for name, one in streams if one.width}
-    if view.lower() not in {name.lower() for name, _ in streams}:  # It may be the name of a further stream.
-        view = next((name for name, one in streams if one.name.lower() == view.lower()), view)
-    known = list(dict.fromkeys([*(name for name, _ in streams), *study.masks.views, ENDOSCOPE]))
-    name = view if size and not takes and view.lower() not in map(str.lower, known) else choose("view", view, known)
-    old = Mask() if clear else study.masks.of(name)
-    if not crop and not covers:
-        new = old
-    elif not (measured := size or sizes.get(name)):
+@dataclass(frozen=True)
+class MaskChange:
+    """It concerns the shape of picture that `size` gives, or else `take`, or else the view's newest take."""
+
+    crop: list[int] | None
+    covers: list[list[int]]
+    # Pictures of this shape need nothing hidden.
+    is_whole: bool = False
+    # Drop the view's masks, for all shapes, first.
+    clear: bool = False
+    size: list[int] | None = None
+    take: str | None = None
+
+
+def change_mask(study: Study, view: str, change: MaskChange) -> tuple[str, Mask | None]:
+    """Covers are added to those that there are, so that no slip uncovers anything."""
+    name = _view_named(study, view, may_be_new=change.size is not None)
+    size, rotation_degrees = _shape_meant(study, name, change)
+    is_new_work = bool(change.crop or change.covers or change.is_whole)
+    if is_new_work and not all(size):
         raise InputError(f"{name} has no take yet to tell its picture size. Add --size, as in 1920x1080.")
-    elif not old.is_empty and tuple(measured) != old.size:
+    if not is_new_work and not change.clear:
+        return name, study.masks.for_shape(name, size, rotation_degrees)
+    with derived_lock(study.root):
+        views = dict(read_masks(study.root).views)
+        own = [] if change.clear else list(views.get(name, []))
+        if is_new_work:
+            old = Masks(views={name: own}).for_shape(name, size, rotation_degrees) if own else None
+            new = _changed(name, old or Mask(size=size, rotation_degrees=rotation_degrees), size, change)
+            own = [*(mask for mask in own if mask != old), new]
+        views[name] = own
+        write_masks(study.root, masks := Masks(views={view: kept for view, kept in views.items() if kept}))
+    return name, masks.for_shape(name, size, rotation_degrees)
+
+
+def unchecked_takes(study: Study, view: str) -> dict[tuple[tuple[int, int], int], list[Take]]:
+    """By their shape, the takes in which this view is left out for lack of a mask."""
+    unchecked: dict[tuple[tuple[int, int], int], list[Take]] = {}
+    for take, stream in _saved_streams(study, view):
+        if study.masks.for_stream(stream) is None:
+            unchecked.setdefault(shape_of(stream), []).append(take)
+    return unchecked
+
+
+def preview_png(study: Study, view: str, change: MaskChange) -> bytes:
+    shape = _shape_meant(study, view, change)
+    shown = [
+        (shape_of(segment.stream) == shape, take, float(segment.clock_s.mean()) - take.views[view].cue_s)
+        for take in ([study.take(change.take)] if change.take else _in_order(study))
+        if view in take.views
+        for segment in take.views[view].segments
+    ]
+    if not shown:
+        raise InputError(f"{view} has no take to show. Record one, or give it a mask, first.")
+    _, take, time_s = max(reversed(shown), key=lambda candidate: candidate[0])
+    image = take.at(min(max(time_s, 0), take.duration_s), [view]).views[view].image
+    return cv2.imencode(".png", image[..., ::-1])[1].tobytes()
+
+
+def _changed(name: str, old: Mask, size: tuple[int, int], change: MaskChange) -> Mask:
+    if change.is_whole and not old.is_empty:
+        raise InputError(f"{name} has a mask for this shape. To drop all its masks, give --clear.")
+    if not old.is_empty and size != old.size:
         raise InputError(f"{name}'s mask is for {old.size[0]}x{old.size[1]}. Give that --size, or --clear it.")
-    else:
-        try:
-            new = old.changed(
-                size=measured, crop=crop or old.crop, covers=list(dict.fromkeys([*old.covers, *map(tuple, covers)]))
-            )
-        except ValidationError as error:
-            raise InputError(f"{name}: {describe(error)}") from error
-    if new != study.masks.of(name):
-        set_mask(study.root, name, new)
-    return name, new
+    try:
+        covers = list(dict.fromkeys([*old.covers, *map(tuple, change.covers)]))
+        return old.changed(size=size, crop=change.crop or old.crop, covers=covers)
+    except ValidationError as error:
+        raise InputError(f"{name}: {describe(error)}") from error
 
 
-def preview_png(study: Study, view: str) -> bytes:
-    takes = [take for take in study.takes(status=None) if view in take.views]
-    if not takes:
-        raise InputError(f"{view} has no take to show. Record one first.")
-    take = max(takes, key=lambda take: take.manifest.date)
-    return cv2.imencode(".png", take.at(take.duration_s / 2, [view]).views[view].image[..., ::-1])[1].tobytes()
+def _shape_meant(study: Study, view: str, change: MaskChange) -> tuple[tuple[int, int], int]:
+    take = study.take(change.take) if change.take else None
+    streams = [stream for own, stream in _saved_streams(study, view) if take in (None, own)]
+    if take and not streams:
+        raise InputError(f"{take.name} has no video of {view}. Name another take.")
+    # A recording that changes its format has several shapes, and the one that lacks a mask is meant.
+    unchecked = [stream for stream in streams if take and study.masks.for_stream(stream) is None]
+    size, rotation_degrees = shape_of((unchecked[:1] or streams)[-1]) if streams else ((0, 0), 0)
+    if change.size:
+        size = change.size[0], change.size[1]
+    return size, rotation_degrees
+
+
+def _view_named(study: Study, name: str, may_be_new: bool) -> str:
+    streams = [stream for take in study.takes(status=None) for stream in take.manifest.streams]
+    known = list(dict.fromkeys([*(stream.view for stream in streams), *study.masks.views, ENDOSCOPE]))
+    if name.lower() not in map(str.lower, known):
+        if may_be_new and not streams:
+            return name
+        name = next((stream.view for stream in streams if stream.name.lower() == name.lower()), name)
+    return choose("view", name, known)
+
+
+def _saved_streams(study: Study, view: str) -> list[tuple[Take, Stream]]:
+    return [(take, one) for take in _in_order(study) for one in take.manifest.streams if one.view == view and one.file]
+
+
+def _in_order(study: Study) -> list[Take]:
+    return sorted(study.takes(status=None), key=lambda take: take.manifest.order)

@@ -23,6 +23,10 @@ class Preset(Model):
     idle: bool = False
     # "lists": multi-label lists of their own. "rows": further classes, with a row for each of a clip's labels.
     errors: Literal["lists", "rows"] = "lists"
+    # Only these groups' clips are in the error lists. Empty means all.
+    error_groups: list[Key] = []
+    # Endoscopes are left out, unless `--view` names one or there is no other view.
+    cameras_only: bool = False
     max_imbalance: float | None = Field(default=None, ge=1)
     view_lists: bool = False
     cross_view: dict[Key, list[Label]] = {}

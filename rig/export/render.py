@@ -19,7 +19,8 @@ from rig.media.clip import Clip
 from rig.media.picture import Picture
 from rig.media.writer import Appearance, VideoWriter, delivery_encoding
 from rig.study.disk import check_unchanged
-from rig.study.manifest import PIXEL_ASPECT, Stream
+from rig.study.manifest import IMPORTED_FROM, PIXEL_ASPECT, Stream
+from rig.study.masks import Mask
 
 BLACK = (16, 128, 128)
 _PLAIN = Appearance()
@@ -60,6 +61,17 @@ class Shot:
     def scaled(self, size: Size) -> Shot:
         return Shot(list(map(_resized, self.planes, _plane_sizes(size), strict=True)), self.appearance)
 
+    def fitted(self, size: Size) -> Shot:
+        """With black bars, if it has another shape."""
+        height, width = self.planes[0].shape
+        scale = min(size[0] / width, size[1] / height)
+        whole = Shot(Shot.black(size).planes, self.appearance)
+        inner = self.scaled(even_size((round(width * scale), round(height * scale))))
+        for target, plane in zip(whole.planes, inner.planes, strict=True):
+            top, left = (np.subtract(target.shape, plane.shape) // 2).tolist()
+            target[top : top + plane.shape[0], left : left + plane.shape[1]] = plane
+        return whole
+
     @property
     def i420(self) -> Pixels:
         return np.concatenate([plane.ravel() for plane in self.planes]).reshape(-1, self.planes[0].shape[1])
@@ -73,13 +85,14 @@ def even_size(size: Size, short_side: int | None = None) -> Size:
 
 def recipe_of_view(view: View) -> object:
     """All that decides its pictures and their times, and not where the study lies."""
-    return view.name, view.cue_s, view.mask, [(one.stream.sha256, one.stream.sync) for one in view.segments]
+    return view.name, view.cue_s, [(one.stream.sha256, one.stream.sync, one.mask) for one in view.segments]
 
 
 def appearance_of(stream: Stream, clip: Clip, picture: Picture) -> Appearance:
-    """A camera's own turn is dropped: a reader that obeyed it would no longer match the calibration."""
+    """A rig camera's own turn is dropped: a reader that obeyed it would no longer match the calibration."""
     pixel_aspect = Fraction(stream.settings.get(PIXEL_ASPECT, clip.pixel_aspect))
-    return Appearance(picture.is_bt709, pixel_aspect, picture.rotation_degrees * (stream.role == "endoscope"))
+    keeps_turn = stream.role == "endoscope" or IMPORTED_FROM in stream.settings
+    return Appearance(picture.is_bt709, pixel_aspect, picture.rotation_degrees * keeps_turn)
 
 
 def shots(view: View, frames: Ints, size: Size) -> Iterator[Shot]:
@@ -98,7 +111,8 @@ def shots(view: View, frames: Ints, size: Size) -> Iterator[Shot]:
                     cursor = resources.enter_context(closing(open_cursor(segment)))
                 picture = cursor.picture(number)
                 appearance = appearance_of(holder.stream, cursor.clip, picture)
-                shot = Shot(_masked(view, picture.limited_planes()), appearance).scaled(size)
+                shot = Shot(_masked(holder.mask, picture.limited_planes()), appearance)
+                shot = shot.scaled(size) if holder is view.segments[0] else shot.fitted(size)
             yield from (shot for _ in repeats)
 
 
@@ -119,12 +133,12 @@ def write_cuts(
                 writer.write(shot.i420)
 
 
-def _masked(view: View, planes: list[Pixels]) -> list[Pixels]:
+def _masked(mask: Mask, planes: list[Pixels]) -> list[Pixels]:
     height, width = planes[0].shape
-    left, top, wide, high = view.mask.kept(width, height)
+    left, top, wide, high = mask.kept(width, height)
     kept = []
     for plane, black, shrink in zip(planes, BLACK, (1, 2, 2), strict=True):
-        plane = view.mask.covered(_resized(plane, (-(-width // shrink), -(-height // shrink))), black)
+        plane = mask.covered(_resized(plane, (-(-width // shrink), -(-height // shrink))), black)
         x, y = left // shrink, top // shrink
         kept.append(plane[y : y + high // 2 * 2 // shrink, x : x + wide // 2 * 2 // shrink])
     return kept

@@ -1,6 +1,7 @@
 """Pages to look at a study through, which need nothing but a browser."""
 
 import math
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +21,7 @@ from rig.export.render import Quality, even_size
 from rig.export.run import Order, carry_out
 from rig.export.scrubbing import scrubbed
 from rig.study.manifest import FLASHES_FILE, UNDECIDED, Stream
-from rig.study.masks import Masks
+from rig.study.masks import Mask, Masks
 from rig.sync.engine import sync_clips
 from rig.sync.flashes import FlashLog
 from rig.sync.picture import draw_take
@@ -46,54 +47,76 @@ class _Dot:
         return min(max(math.log10(self.bound_ms or 1), -1), 2.3)
 
 
-def write_report(order: Order, has_video: bool) -> Outcome:
+def write_report(order: Order, has_video: bool, scope: str | None = None) -> Outcome:
+    """`scope` names the one session that it is about, if it is not about the whole study."""
     templates = Environment(loader=PackageLoader("rig.export"), autoescape=True, undefined=StrictUndefined)
     templates.trim_blocks = templates.lstrip_blocks = True
-    study, takes = order.study, sorted(order.takes, key=lambda take: take.manifest.date)
+    study, takes = order.study, sorted(order.takes, key=lambda take: take.manifest.order)
     jobs = [
         document(name, (Path(__file__).with_name("templates") / name).read_bytes())
         for name in ("report.css", "player.js")
     ]
+    problems = {take: problems_of(take, order.bad_takes.get(take.name)) for take in takes}
     for take in takes:
-        has_player = has_video and bool(take.views and take.frame_count())
-        pictures = list(_picture_job(take, study.masks)) if has_video else []
+        is_readable = take.name not in order.bad_takes and not _lost_videos(take)
+        has_player = has_video and is_readable and bool(take.views and take.frame_count())
+        pictures = list(_picture_job(take, study.masks)) if has_video and is_readable else []
         page = templates.get_template("take.html").render(
             study=study,
             take=take,
-            problems=problems_of(take),
+            problems=problems[take],
             has_player=has_player,
             has_picture=bool(pictures),
             fps=DEFAULT_FPS,
-            intervals=[one.model_dump() for one in take.labels.stored.intervals] if take.labels else [],
+            intervals=[one.model_dump() for one in take.labels.stored.intervals] if has_player and take.labels else [],
         )
         jobs += [document(f"{take.name}/index.html", page), *pictures]
-        jobs += calibration_documents(
-            take, {view.name: even_size(view.size) for view in take.views.values()}, take.name
-        )
+        if is_readable:
+            sizes = {view.name: even_size(view.size) for view in take.views.values()}
+            jobs += calibration_documents(take, sizes, take.name)
         if has_player:
             jobs.append(video_job(take, list(take.views.values()), DEFAULT_FPS, _PREVIEW, [], f"{take.name}/views.mp4"))
-    troubled = [(take, problems) for take in takes if (problems := problems_of(take))]
+    troubled = [(take, own) for take, own in problems.items() if own]
+    sound = [take for take in takes if take.name not in order.bad_takes]
     index = templates.get_template("index.html").render(
         study=study,
+        scope=scope,
         simulated=any(take.manifest.simulated for take in takes),
         troubled=[pair for pair in troubled if pair[0].status not in ("rejected", "practice")],
         set_aside=[pair for pair in troubled if pair[0].status in ("rejected", "practice")],
         damage=[scrubbed(line) for line in study.damage],
-        progress=list(_progress(study, takes)),
-        dots=list(_dots(takes)),
-        rows=[(take, take_row(take)) for take in takes],
+        progress=[] if scope else list(_progress(study, sound)),
+        dots=list(_dots(sound)),
+        rows=[(take, take_row(take)) for take in sound],
     )
-    return carry_out(order, "report", takes, [*jobs, document("index.html", index)], _ABOUT)
+    kind = "session-report" if scope else "report"
+    return carry_out(order, kind, takes, [*jobs, document("index.html", index)], _ABOUT)
 
 
-def problems_of(take: Take) -> list[str]:
+def problems_of(take: Take, damage: str | None) -> list[str]:
     manifest = take.manifest
-    found = [*manifest.complaints, *manifest.warnings]
+    found = [*manifest.complaints, *manifest.warnings, *_lost_videos(take)]
+    found += [f"It cannot be read: {damage.replace(f'{take.folder}{os.sep}', '')}"] if damage else []
     found += [f"{name} was overridden." for name in manifest.overrides]
-    found += [f"{one.name}: {one.drops} frames dropped." for one in manifest.streams if one.drops]
-    found += [f"{view}: its card has not been imported." for view in manifest.awaited_views]
+    for stream in manifest.streams:
+        found += [f"{stream.name}: {stream.drops} frames dropped."] if stream.drops else []
+        for kind, words in (("frozen", "a frozen picture"), ("no_signal", "no signal")):
+            if frames := sum(fault.stop - fault.start for fault in stream.picture_faults if fault.kind == kind):
+                found.append(f"{stream.name}: {words} in {frames} of {stream.frames} frames.")
+        if stream.state != "missing" and stream.name in take.left_out and not stream.complaint:
+            found.append(f"{stream.name} is in no export: {take.left_out[stream.name]}.")
     found += ["It awaits a decision."] * (manifest.status in UNDECIDED)
     return [str(scrubbed(line)) for line in found]
+
+
+def _lost_videos(take: Take) -> list[str]:
+    """Going by sizes alone, which is quick."""
+    videos = {take.folder / stream.file: stream for stream in take.manifest.streams if stream.file}
+    return [
+        f"{stream.name}: its video is missing or cut short. Restore it from a backup."
+        for video, stream in videos.items()
+        if not video.is_file() or video.stat().st_size != stream.size_bytes
+    ]
 
 
 def _progress(study: Study, takes: Sequence[Take]) -> Iterator[dict[str, object]]:
@@ -120,14 +143,20 @@ def _dots(takes: Sequence[Take]) -> Iterator[_Dot]:
 
 
 def _picture_job(take: Take, masks: Masks) -> Iterator[Job]:
-    saved = [stream for stream in take.manifest.streams if stream.file]
+    saved = [stream for stream in take.manifest.streams if stream.file and masks.for_stream(stream)]
     try:
         log = FlashLog.read(take.folder / FLASHES_FILE)
     except InputError:
         return  # Nothing was flashed.
     if videos := {take.folder / str(stream.file): stream for stream in saved}:
         recipe = recipe_of([(stream.sha256, stream.sync) for stream in saved], masks)
-        yield Job((f"{take.name}/sync.png",), recipe, partial(_draw, videos, log, masks), _PICTURE_WEIGHT * len(saved))
+        yield Job(
+            (f"{take.name}/sync.png",),
+            recipe,
+            partial(_draw, videos, log, masks),
+            _PICTURE_WEIGHT * len(saved),
+            take.name,
+        )
 
 
 def _draw(videos: dict[Path, Stream], log: FlashLog, masks: Masks, paths: Paths, _threads: int) -> None:
@@ -139,4 +168,4 @@ def _draw(videos: dict[Path, Stream], log: FlashLog, masks: Masks, paths: Paths,
         for clip in sync_clips(list(videos), log).clips
     ]
     (path,) = paths.values()
-    path.write_bytes(draw_take(clips, lambda video, rgb: masks.of(videos[video].name).blacked_out(rgb)))
+    path.write_bytes(draw_take(clips, lambda video, rgb: (masks.for_stream(videos[video]) or Mask()).blacked_out(rgb)))

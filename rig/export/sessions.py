@@ -10,8 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
-
 from rig.dataset import Study, Take
 from rig.dataset.labels import labels_file, versions_of
 from rig.dataset.take import calibration_files
@@ -23,7 +21,8 @@ from rig.export.run import Order, carry_out
 from rig.export.scrubbing import shareable_protocol, without_consent_record, without_details
 from rig.export.splits import SPLITS_FOLDER, stored_splits
 from rig.media.clip import Clip
-from rig.media.remux import CONTAINERS, add_sound, copy_video_only
+from rig.media.remux import CONTAINERS, add_sound, check_same_timestamps, copy_video_only
+from rig.media.user_data import FILTERED_CODECS
 from rig.media.writer import Encoding, VideoWriter, delivery_encoding
 from rig.study.disk import check_unchanged, checksum_lines, sha256_of
 from rig.study.home import PROTOCOL_FILE
@@ -45,8 +44,8 @@ from rig.tables import format_table
 _MILLISECOND = Fraction(1, 1000)
 _ABOUT = """
 Each `sub-*/ses-*/task-*` folder is one take: its views as they were recorded, and in `*_frames.csv` the time of every
-frame. A view with a mask or a trim was encoded again. With multicam-rig installed, every command for researchers
-takes this folder as `--study`, and `rig.dataset.open_study` reads it.
+frame. A view with a mask, a trim or an unusual codec was encoded again. With multicam-rig installed, every command for
+researchers takes this folder as `--study`, and `rig.dataset.open_study` reads it.
 """
 
 
@@ -60,20 +59,21 @@ class Extras:
 
 def export_sessions(order: Order, extras: Extras, quality: Quality) -> Outcome:
     study, takes, jobs = order.study, [], []
-    for take in order.takes:
-        streams = [one for one in take.manifest.streams if _is_handed_over(take, one)]
+    for take in order.sound_takes:
+        streams = [one for one in take.manifest.streams if _is_handed_over(take, one, study.masks)]
         for stream in take.manifest.streams:
             if stream not in streams:
                 order.tell(f"Left out {stream.name} of {take.name}: {take.left_out[stream.name]}.")
         if streams:
             takes.append(take)
             jobs.append(_take_job(study, take, streams, extras, quality))
-    return carry_out(order, "sessions", takes, [*jobs, *_beside_takes(study, takes)], _ABOUT)
+    return carry_out(order, "sessions", takes, [*jobs, *_beside_takes(study, takes)], _ABOUT, has_audio=extras.audio)
 
 
-def _is_handed_over(take: Take, stream: Stream) -> bool:
+def _is_handed_over(take: Take, stream: Stream, masks: Masks) -> bool:
     """A take without sync claims no alignment here, so all its views go."""
-    return stream.name not in take.left_out or (stream.state == "saved" and stream.sync.verdict == "unchecked")
+    is_unsynced = stream.state == "saved" and stream.sync.verdict == "unchecked"
+    return stream.name not in take.left_out or (is_unsynced and masks.for_stream(stream) is not None)
 
 
 def _beside_takes(study: Study, takes: list[Take]) -> Iterator[Job]:
@@ -105,18 +105,30 @@ def _take_job(study: Study, take: Take, streams: list[Stream], extras: Extras, q
     masked = sum(
         (one.frames or 0) * (one.width or 0) * (one.height or 0)
         for one in streams
-        if not study.masks.of(one.view).is_empty
+        if _needs_new_pictures(one, study.masks)
     )
     return Job(
         names=tuple(f"{manifest.folder}/{name}" for name in sorted(names)),
-        recipe=recipe_of(manifest, study.masks, extras, quality),
+        recipe=recipe_of(manifest, [_mask_of(stream, study.masks) for stream in streams], extras, quality),
         write=partial(_write_take, take.folder, manifest, study.masks, extras, quality),
         weight=masked + sum(stream.size_bytes or 0 for stream in streams),
+        take=take.name,
     )
 
 
 def _video_name(stream: Stream, masks: Masks) -> str:
-    return str(stream.file) if masks.of(stream.view).is_empty else str(Path(str(stream.file)).with_suffix(".mkv"))
+    return str(Path(str(stream.file)).with_suffix(".mkv")) if _needs_new_pictures(stream, masks) else str(stream.file)
+
+
+def _needs_new_pictures(stream: Stream, masks: Masks) -> bool:
+    """Text can hide in the stream of any codec, and can be taken out of only some."""
+    return not _mask_of(stream, masks).is_empty or stream.codec not in FILTERED_CODECS
+
+
+def _mask_of(stream: Stream, masks: Masks) -> Mask:
+    mask = masks.for_stream(stream)
+    assert mask, "a stream whose shape nobody has checked is not handed over"
+    return mask
 
 
 def _write_take(
@@ -131,19 +143,15 @@ def _write_take(
         targets[EVENTS_FILE].write_bytes(format_table(EVENT_COLUMNS, rows))
     for stream in take.streams:
         name, video = _video_name(stream, masks), check_unchanged(source / str(stream.file), stream.sha256)
-        is_cameras_own = stream.card is not None and stream.card.received_sha256 == stream.sha256
-        if not (mask := masks.of(stream.view)).is_empty or _has_trimmed_frames(stream, video):
-            stream = stream.changed(audio=stream.audio and extras.audio)
+        stream = stream.changed(audio=stream.audio and extras.audio)
+        if _needs_new_pictures(stream, masks) or _has_trimmed_frames(stream, video):
+            mask = _mask_of(stream, masks)
             _encode_again(stream, Clip.open(video), mask, quality, targets[name], Path(name).suffix, threads)
             width, height = even_size((stream.width or 0, stream.height or 0))
-            _check_timestamps(video, targets[name])
             stream = stream.changed(codec="h264", width=width, height=height)
-        elif stream.audio or is_cameras_own:  # A camera's file has its date and serial in its tags.
-            copy_video_only(video, targets[name], video.suffix, keep_audio=extras.audio)
-            _check_timestamps(video, targets[name])
-            stream = stream.changed(audio=stream.audio and extras.audio)
-        else:
-            shutil.copyfile(video, targets[name])
+        else:  # Tags and the stream itself can hold dates, serials and names.
+            copy_video_only(video, targets[name], video.suffix, keep_audio=stream.audio)
+        check_same_timestamps(video, targets[name])
         take = take.with_stream(
             stream.changed(file=name, sha256=sha256_of(targets[name]), size_bytes=targets[name].stat().st_size)
         )
@@ -151,13 +159,6 @@ def _write_take(
     known = {str(stream.file): str(stream.sha256) for stream in take.streams}
     hashes = {name: known.get(name) or sha256_of(path) for name, path in targets.items() if name != CHECKSUMS_FILE}
     targets[CHECKSUMS_FILE].write_bytes(checksum_lines(hashes))
-
-
-def _check_timestamps(source: Path, copy: Path) -> None:
-    """Readers find a frame by the timestamp in its table, so a copy that shifted them would be misaligned."""
-    ours_s, theirs_s = Clip.open(source).pts_s, Clip.open(copy).pts_s
-    if len(ours_s) != len(theirs_s) or np.abs(ours_s - theirs_s).max() > 2 * _MILLISECOND:
-        raise MediaError(f"{source}: its timestamps cannot be kept. Use `rig export aligned` for this take.")
 
 
 def _has_trimmed_frames(stream: Stream, video: Path) -> bool:

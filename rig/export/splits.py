@@ -37,7 +37,8 @@ def split_of(study: Study, name: str, shares: Mapping[str, float], seed: int | N
         return split
     try:
         with derived_lock(study.root):
-            keep(study.root, f"{SPLITS_FOLDER}/{name}.json", split := extended(stored(), groups))
+            split = extended(stored(), groups)
+            keep(study.root, {f"{SPLITS_FOLDER}/{name}.json": split.to_json()})
     except OSError as error:
         raise RefusedError(f"{path} cannot be saved: {error.strerror}. Run `rig split` on a writable study.") from error
     return split

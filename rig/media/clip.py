@@ -17,6 +17,7 @@ from rig.media.picture import Picture
 
 # Muxers round, and some real files step backwards by a microsecond.
 _SAME_INSTANT_S = 0.001
+_RATE_TOLERANCE = 0.02
 
 
 def as_fraction(value: av.AVRational) -> Fraction:
@@ -105,6 +106,12 @@ class Clip:
         steps_s = np.diff(self.pts_s)
         ordinary_s = steps_s[steps_s < 1.5 * np.median(steps_s)] if len(steps_s) else steps_s
         return float(ordinary_s.mean()) if len(ordinary_s) else 1 / float(self.rate or 25)
+
+    @property
+    def true_rate(self) -> Fraction:
+        """A stream may state any rate, or none."""
+        is_stated_rightly = abs(float(self.rate) * self.period_s - 1) < _RATE_TOLERANCE
+        return self.rate if is_stated_rightly else Fraction(round(100 / self.period_s), 100)
 
     @property
     def duration_s(self) -> float:

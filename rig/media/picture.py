@@ -1,5 +1,9 @@
 """One decoded frame, and its colours."""
 
+import threading
+from functools import cached_property
+from typing import Any
+
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
@@ -9,6 +13,14 @@ from rig.arrays import Pixels
 
 _PLANAR_8_BIT = {f"yuv{kind}{layout}p" for kind in ("", "j") for layout in (420, 422, 444)}
 _BT709, _UNSPECIFIED = 1, 2
+_BT2020_PRIMARIES, _HDR_TRANSFERS = 9, (16, 18)
+# Its colour table takes seconds to make, so each thread keeps one.
+_tone_mapping = threading.local()
+_TO_BT709: dict[str, Any] = {
+    "format": "yuv444p",
+    "dst_colorspace": Colorspace.ITU709,
+    "dst_color_range": ColorRange.MPEG,
+}
 # How many of the 255 levels the limited range keeps, in Y, U and V.
 _LIMITED_SPANS = (219, 224, 224)
 
@@ -21,8 +33,19 @@ class Picture:
     @property
     def is_bt709(self) -> bool:
         """An untagged picture is taken as players take it: by its size."""
-        frame = self._frame
+        frame = self._standard
         return frame.colorspace == _BT709 or (frame.colorspace == _UNSPECIFIED and frame.height > 576)
+
+    @cached_property
+    def _standard(self) -> av.VideoFrame:
+        """In colours that every player shows rightly: HDR, wide gamuts and RGB become BT.709."""
+        frame = self._frame
+        if frame.color_trc in _HDR_TRANSFERS or frame.color_primaries == _BT2020_PRIMARIES:
+            reformatter: VideoReformatter = vars(_tone_mapping).setdefault("reformatter", VideoReformatter())
+            return reformatter.reformat(frame, **_TO_BT709, dst_color_trc=_BT709, dst_color_primaries=_BT709)
+        if frame.format.is_rgb or frame.format.has_palette:
+            return VideoReformatter().reformat(frame, **_TO_BT709)
+        return frame
 
     @property
     def rotation_degrees(self) -> int:
@@ -31,34 +54,37 @@ class Picture:
 
     def planes(self) -> list[Pixels]:
         """Y, U and V as stored, without a copy. The chroma planes may be smaller."""
-        frame = self._frame
+        return self._planes_of(self._frame)
+
+    def limited_planes(self) -> list[Pixels]:
+        """Copies, in standard colours. JPEG's full range, passed on as it is, would be clipped by every player."""
+        frame = self._standard
+        if frame.color_range != ColorRange.JPEG or frame.format.name not in _PLANAR_8_BIT:
+            return [plane.copy() for plane in self._planes_of(frame)]
+        return [
+            np.asarray(cv2.convertScaleAbs(plane, alpha=span / 255, beta=16), np.uint8)
+            for plane, span in zip(self._planes_of(frame), _LIMITED_SPANS, strict=True)
+        ]
+
+    def i420(self, width: int, height: int) -> Pixels:
+        """In standard colours and limited range, as `VideoWriter` takes it."""
+        frame = self._standard
+        ranges: dict[str, Any] = {"src_color_range": frame.color_range, "dst_color_range": ColorRange.MPEG}
+        return np.asarray(self._reformatter.reformat(frame, width, height, "yuv420p", **ranges).to_ndarray(), np.uint8)
+
+    def rgb(self, width: int | None = None) -> Pixels:
+        source = self._standard
+        height = None if width is None else max(1, round(width * source.height / source.width))
+        matrix = Colorspace.ITU709 if self.is_bt709 else Colorspace.ITU601
+        frame = self._reformatter.reformat(
+            source, width, height, "rgb24", matrix, interpolation="AREA", src_color_range=source.color_range, threads=1
+        )
+        return np.asarray(frame.to_ndarray(), np.uint8)
+
+    def _planes_of(self, frame: av.VideoFrame) -> list[Pixels]:
         if frame.format.name not in _PLANAR_8_BIT:
             frame = self._reformatter.reformat(frame, format="yuv420p", dst_color_range=ColorRange.MPEG)
         return [
             np.ndarray((plane.height, plane.width), np.uint8, memoryview(plane), strides=(plane.line_size, 1))
             for plane in frame.planes
         ]
-
-    def limited_planes(self) -> list[Pixels]:
-        """Copies. JPEG's full range, passed on as it is, would be clipped by every player."""
-        if self._frame.color_range != ColorRange.JPEG or self._frame.format.name not in _PLANAR_8_BIT:
-            return [plane.copy() for plane in self.planes()]
-        return [
-            np.asarray(cv2.convertScaleAbs(plane, alpha=span / 255, beta=16), np.uint8)
-            for plane, span in zip(self.planes(), _LIMITED_SPANS, strict=True)
-        ]
-
-    def rgb(self, width: int | None = None) -> Pixels:
-        height = None if width is None else max(1, round(width * self._frame.height / self._frame.width))
-        matrix = Colorspace.ITU709 if self.is_bt709 else Colorspace.ITU601
-        frame = self._reformatter.reformat(
-            self._frame,
-            width,
-            height,
-            "rgb24",
-            matrix,
-            interpolation="AREA",
-            src_color_range=self._frame.color_range,
-            threads=1,
-        )
-        return np.asarray(frame.to_ndarray(), np.uint8)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 import av
+import numpy as np
 from av.stream import Stream
 from av.video.stream import VideoStream
 
@@ -16,6 +17,8 @@ from rig.media.user_data import UserDataFilter
 
 CONTAINERS = {".mov": "mov", ".mp4": "mp4", ".mkv": "matroska", ".avi": "avi"}
 VIDEO_SUFFIXES = tuple(CONTAINERS)
+# Matroska keeps whole milliseconds.
+_ROUNDING_S = 0.002
 
 
 def copy_video_only(source: Path, target: Path, suffix: str, keep_audio: bool = False) -> None:
@@ -23,6 +26,13 @@ def copy_video_only(source: Path, target: Path, suffix: str, keep_audio: bool = 
     with open_video(source) as (container, stream):
         kept = [stream, *(container.streams.audio if keep_audio else ())]
         write_packets(source, target, suffix, kept, container.demux(*kept))
+
+
+def check_same_timestamps(source: Path, copy: Path) -> None:
+    """Readers find a frame by the timestamp in its table, so a copy that shifted them would be misaligned."""
+    ours_s, theirs_s = Clip.open(source).pts_s, Clip.open(copy).pts_s
+    if len(ours_s) != len(theirs_s) or np.abs(ours_s - theirs_s).max() > _ROUNDING_S:
+        raise MediaError(f"{source}: a copy of it would not keep its timestamps. `rig export aligned` can read it.")
 
 
 def copy_retimed(source: Path, target: Path, pts_s: Floats) -> None:
@@ -87,13 +97,3 @@ def _with_data(packet: av.Packet[Any], data: bytes) -> av.Packet[Any]:
     changed.pts, changed.dts, changed.duration = packet.pts, packet.dts, packet.duration
     changed.time_base, changed.is_keyframe = packet.time_base, packet.is_keyframe
     return changed
-
-
-def decodes_in_full(path: Path) -> bool:
-    try:
-        expected = len(Clip.open(path))
-        with open_video(path) as (container, stream):
-            stream.cctx.options = {"err_detect": "explode"}
-            return sum(not frame.is_corrupt for frame in container.decode(stream)) == expected
-    except MediaError:
-        return False

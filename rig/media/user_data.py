@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
+FILTERED_CODECS = ("h264", "hevc", "mjpeg")
 # SEI messages that hold user data. The others, such as recovery points and HDR levels, are needed for playing.
 _USER_DATA_TYPES = (4, 5)
 _START_CODE = b"\0\0\1"

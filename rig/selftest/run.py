@@ -154,7 +154,9 @@ class _SelfTest:
             return
         self._tell("Deleting the test clips from the cards...")
         try:
-            await Clearing(self._dry.store, self._station, self._dry.controller.workers, OPERATOR, Tally()).run()
+            await Clearing(
+                self._dry.store, self._station, self._dry.controller.workers, OPERATOR, Tally(), without_backup=True
+            ).run()
         except RigError as error:
             self.seen.checks.append(outcome("rig", "deleting", str(error)))
             return

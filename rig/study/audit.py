@@ -6,7 +6,8 @@ Free text stays out of the chain. Reasons go to a file in the participant's fold
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -15,11 +16,10 @@ from pydantic import AwareDatetime, ValidationError
 
 from rig.study.base import Model, Pseudonym, Text, now_utc
 from rig.study.journal import Step, remove, write
+from rig.study.ledger import AUDIT_FILE, last_line_of
 from rig.study.manifest import participant_folder
 
-AUDIT_FILE = "audit.jsonl"
 REASONS_FILE = "reasons.jsonl"
-_LONGEST_LINE_BYTES = 2**16
 
 
 class AuditEntry(Model):
@@ -42,7 +42,7 @@ class Act:
 
 
 def steps_to_log(root: Path, act: Act) -> list[Step]:
-    end, last_line = _tail(root / AUDIT_FILE)
+    end, last_line = last_line_of(root / AUDIT_FILE)
     entry = AuditEntry(
         time_utc=now_utc(),
         operator=act.operator,
@@ -57,7 +57,7 @@ def steps_to_log(root: Path, act: Act) -> list[Step]:
         line = json.dumps(
             {"entry_sha256": _hash(entry.encode()), "take_id": act.details.get("take_id"), "reason": act.reason}
         )
-        steps.append(Step(action="write_at", path=str(path), offset=_tail(root / path)[0], text=line + "\n"))
+        steps.append(Step(action="write_at", path=str(path), offset=last_line_of(root / path)[0], text=line + "\n"))
     return steps
 
 
@@ -84,17 +84,26 @@ def first_broken_line(path: Path) -> int | None:
     return None
 
 
-def logged_takes(path: Path) -> dict[str, str]:
+def logged_takes(root: Path) -> dict[str, str]:
     """The folder of every take that was started and not erased, by take id."""
     folders: dict[str, str] = {}
-    with path.open("rb") as lines:
-        for entry in map(AuditEntry.model_validate_json, lines):
-            if entry.action in ("start-take", "import-recording", "move"):
-                folders[str(entry.details["take_id"])] = str(entry.details.get("to") or entry.details["take"])
-            elif entry.action == "erase":
-                prefix = f"{participant_folder(str(entry.participant))}/"
-                folders = {take_id: folder for take_id, folder in folders.items() if not folder.startswith(prefix)}
+    for entry in entries_of_kind(root, ("start-take", "import-recording", "move", "erase")):
+        if entry.action == "erase":
+            prefix = f"{participant_folder(str(entry.participant))}/"
+            folders = {take_id: folder for take_id, folder in folders.items() if not folder.startswith(prefix)}
+        else:
+            folders[str(entry.details["take_id"])] = str(entry.details.get("to") or entry.details["take"])
     return folders
+
+
+def entries_of_kind(root: Path, actions: Collection[str], from_byte: int = 0) -> Iterator[AuditEntry]:
+    """Damaged lines are passed over; `rig verify` names them."""
+    wanted = re.compile(f'"action":"({"|".join(actions)})"'.encode())
+    with suppress(FileNotFoundError), (root / AUDIT_FILE).open("rb") as lines:
+        lines.seek(from_byte)
+        for line in filter(wanted.search, lines):
+            with suppress(ValidationError):
+                yield AuditEntry.model_validate_json(line)
 
 
 def with_consent_events(root: Path) -> set[str]:
@@ -105,13 +114,3 @@ def with_consent_events(root: Path) -> set[str]:
 
 def _hash(line: bytes) -> str:
     return hashlib.sha256(line).hexdigest()
-
-
-def _tail(path: Path) -> tuple[int, bytes]:
-    """Where the last whole line ends, and that line."""
-    if not path.exists():
-        return 0, b""
-    with path.open("rb") as file:
-        start = file.seek(max(0, path.stat().st_size - _LONGEST_LINE_BYTES))
-        whole, newline, _ = file.read().rpartition(b"\n")
-    return start + len(whole + newline), whole.rpartition(b"\n")[2]

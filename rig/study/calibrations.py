@@ -16,7 +16,9 @@ def keep_calibration(store: Store, files: Mapping[str, bytes], operator: str, /,
     """The record comes last, so that a calibration whose saving was cut off does not exist."""
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in sorted(files.items())}
     identity = hashlib.sha256(str(hashes).encode()).hexdigest()[:12]
-    record = CalibrationRecord.model_validate({**facts, "id": identity, "created_utc": now_utc(), "files": hashes})
+    sequence = store.calibration.sequence + 1 if store.calibration else 1
+    own = {"id": identity, "sequence": sequence, "created_utc": now_utc(), "files": hashes}
+    record = CalibrationRecord.model_validate(facts | own)
     for name, data in files.items():
         store.disk.write(store.root / record.folder / name, data)
     store.commit(record, act=Act("calibrate", operator, details={"calibration_id": record.id}))

@@ -1,16 +1,19 @@
 """Consent: recording it, withdrawing it, and what it allows now."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Literal
 
-from rig.errors import RefusedError
+from rig.errors import InputError, RefusedError
 from rig.study.audit import Act
-from rig.study.base import now_utc
+from rig.study.base import MAX_DOCUMENT_BYTES, now_utc
 from rig.study.contents import Contents
+from rig.study.copies import exports_to_recall
+from rig.study.home import PROTOCOL_FILE
 from rig.study.manifest import ConsentBasis
-from rig.study.protocol import RECORD_SCOPE, choose
-from rig.study.records import ConsentEvent, ConsentHistory, Participant
+from rig.study.protocol import AUDIO_SCOPE, RECORD_SCOPE, choose, is_template
+from rig.study.records import ConsentEvent, ConsentHistory, Participant, Withdrawal, form_file
 from rig.study.store import Store
+from rig.tables import read_text
 
 Standing = Literal["given", "waived", "not asked", "outdated", "declined", "stopped", "erased"]
 
@@ -67,6 +70,20 @@ def basis_for_recording(store: Store, participant: Participant) -> ConsentBasis:
     return ConsentBasis(kind="waiver", reference=waiver.reference, scopes=scopes)
 
 
+def refuse_template_consent(store: Store, participant: str) -> None:
+    """Nobody real may be recorded on the example form, unless an ethics committee has waived consent."""
+    form, event = store.protocol.consent, latest_event(store, participant)
+    if form.waives_recording:
+        return
+    if is_template(form.text):
+        raise RefusedError(
+            f"The consent form in {store.root / PROTOCOL_FILE} is still the template. Replace its text with your "
+            "approved form, or add your ethics committee's [consent.waiver], and restart the daemon."
+        )
+    if event and is_template(read_text(store.root / form_file(event.form_sha256), MAX_DOCUMENT_BYTES)):
+        raise RefusedError(f"{participant} consented only on the template. Take consent again, on the approved form.")
+
+
 def record_consent(
     store: Store,
     participant: Participant,
@@ -81,13 +98,25 @@ def record_consent(
     return event
 
 
-def withdraw_scopes(store: Store, participant: Participant, scopes: Iterable[str], operator: str) -> None:
+def withdraw_scopes(store: Store, participant: Participant, scopes: Iterable[str], operator: str) -> Withdrawal:
     refuse_if_erased(participant)
-    kept = set(granted_scopes(store, participant.id)) - _known_scopes(store, scopes)
+    withdrawn = _known_scopes(store, scopes)
+    kept = set(granted_scopes(store, participant.id)) - withdrawn
     event = _event(store, participant, "withdrawal", kept, operator)
     if signed := latest_event(store, participant.id):  # Withdrawing is not signing the newest form.
         event = event.changed(form_id=signed.form_id, form_version=signed.form_version, form_sha256=signed.form_sha256)
     _append(store, participant, event, operator)
+    return consequences_of_withdrawing(store, participant.id, withdrawn)
+
+
+def consequences_of_withdrawing(store: Store, participant: str, scopes: Collection[str]) -> Withdrawal:
+    takes = store.takes_of(participant)
+    try:
+        exports = exports_to_recall(store.root, participant, [take.take_id for take in takes], scopes)
+    except InputError as error:
+        raise InputError(f"The withdrawal is recorded, but the exports to recall are not known. {error}") from error
+    has_sound = any(stream.audio for take in takes for stream in take.streams)
+    return Withdrawal(exports_to_recall=exports, removes_sound=has_sound and AUDIO_SCOPE in scopes)
 
 
 def stop_recording(store: Store, participant: Participant, operator: str) -> None:

@@ -35,7 +35,7 @@ class Contents:
 
     def takes_of(self, participant: str) -> list[Manifest]:
         """Oldest first."""
-        return sorted(self._takes_by_participant[participant].values(), key=lambda take: take.date)
+        return sorted(self._takes_by_participant[participant].values(), key=lambda take: take.order)
 
     def folder_of(self, take: Manifest) -> Path:
         return self.root / take.folder
@@ -51,7 +51,7 @@ class Contents:
 
     @property
     def calibration(self) -> CalibrationRecord | None:
-        return max(self.calibrations.values(), key=lambda record: record.created_utc, default=None)
+        return max(self.calibrations.values(), key=lambda record: (record.sequence, record.created_utc), default=None)
 
     def _load(self) -> None:
         self.info = read_json(StudyInfo, self.root / STUDY_FILE)

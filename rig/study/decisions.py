@@ -45,6 +45,12 @@ def next_take_number(store: Store, participant: str, task: str, run: int) -> int
     return 1 + max((int(number) for number in numbers if number.isdecimal()), default=0)
 
 
+def accepted_rivals(store: Store, take: Manifest) -> list[Manifest]:
+    """The other takes that are accepted for this take's trial. There is one at most, unless the study is damaged."""
+    others = (other for other in store.takes_of(take.participant) if other.take_id != take.take_id)
+    return [other for other in others if (other.status, other.task, other.run) == ("accepted", take.task, take.run)]
+
+
 def accept(store: Store, take: Manifest, reason: str | None, operator: str) -> Manifest:
     """Any take that was accepted for the same trial gives way. A practice take is only put aside."""
     _refuse_if_unfinished(take)
@@ -54,12 +60,13 @@ def accept(store: Store, take: Manifest, reason: str | None, operator: str) -> M
         raise RefusedError("This take has no video to accept. Record it again.")
     if take.complaints:
         need_reason(reason, f"{take.complaints[0]} Accepting this take all the same")
+    rivals = accepted_rivals(store, take)
+    # Such a take comes up for review by itself, where one key press would accept it.
+    if rivals and take.status in UNDECIDED and not take.is_repeat:
+        need_reason(reason, f"Take {rivals[0].take} of this trial is accepted. Putting this take in its place")
     accepted = take.changed(status="accepted", reason=reason or None, flagged=take.is_flawed)
-    replaced = [
-        other.changed(status="rejected", reason=f"Take {take.take} was accepted instead.", flagged=False)
-        for other in store.takes_of(take.participant)
-        if other.status == "accepted" and (other.task, other.run) == (take.task, take.run) and other != take
-    ]
+    instead = f"Take {take.take} was accepted instead."
+    replaced = [rival.changed(status="rejected", reason=instead, flagged=False) for rival in rivals]
     store.commit(*replaced, accepted, act=act_on(take, "accept", operator, reason))
     return accepted
 
@@ -81,7 +88,7 @@ def move(store: Store, take: Manifest, participant: Participant, trial: Trial, r
         raise RefusedError("The take is already filed there. Choose another participant or trial.")
     if any(stream.state == "pending" for stream in take.streams):
         raise RefusedError("Some of this take's clips are still on cards. Collect them first.")
-    sessions, changes = [], {"task": trial.task.id, "run": trial.run}
+    sessions, changes = [], {"task": trial.task.id, "run": trial.run, "is_repeat": False}
     if participant.id != take.participant:
         basis = basis_for_recording(store, participant)
         if any(stream.audio for stream in take.streams) and AUDIO_SCOPE not in basis.scopes:
@@ -89,10 +96,7 @@ def move(store: Store, take: Manifest, participant: Participant, trial: Trial, r
         sessions = [_session_for(store, participant, take, operator)]
         changes |= {"participant": participant.id, "session": sessions[0].number, "consent": basis}
     moved = take.changed(**changes, take=next_take_number(store, participant.id, trial.task.id, trial.run))
-    rivals = (other for other in store.takes_of(participant.id) if (other.task, other.run) == (moved.task, moved.run))
-    if (take.is_practice and not moved.is_practice) or (
-        take.status == "accepted" and any(other.status == "accepted" for other in rivals)
-    ):
+    if (take.is_practice and not moved.is_practice) or (take.status == "accepted" and accepted_rivals(store, moved)):
         moved = moved.changed(status=undecided_status(take), flagged=False)
 
     def renamed(name: str | None) -> str | None:
@@ -106,6 +110,8 @@ def move(store: Store, take: Manifest, participant: Participant, trial: Trial, r
     new_names = {name: name.replace(take.stem, moved.stem) for name in sums}
     steps = [journal.rename(take.folder, moved.folder)]
     steps += [journal.rename(moved.folder / old, moved.folder / new) for old, new in new_names.items() if old != new]
+    for unreadable in store.folder_of(take).parent.glob(take.unreadable_name("*")):
+        steps.append(journal.rename(take.folder.with_name(unreadable.name), moved.folder.with_name(unreadable.name)))
     details: dict[str, str | int] = {"take_id": take.take_id, "from": str(take.folder), "to": str(moved.folder)}
     store.commit(
         *sessions,

@@ -1,23 +1,24 @@
-"""What researchers add beside the takes: labels, splits and the register of exports.
+"""What researchers add beside the takes: labels, masks, splits, and the registers of exports and backups.
 
 These have a lock of their own, since a daemon holds the writer's for as long as it runs. Erasure takes both.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import Any, Literal
 
-from filelock import FileLock
-from pydantic import AwareDatetime, Field, ValidationError
+from pydantic import AwareDatetime, Field, model_validator
 
-from rig.errors import InputError
-from rig.study.base import Inside, Key, Model, Pseudonym, Text, describe
+from rig.errors import InputError, RefusedError
+from rig.locks import holding
+from rig.study import journal
+from rig.study.base import Inside, Key, Model, Pseudonym, Text
 from rig.study.disk import Disk
-from rig.study.home import keep_private, work_folder
+from rig.study.home import STUDY_FILE, keep_private, work_folder
+from rig.study.ledger import mismatches
 
-EXPORTS_FILE = "exports.jsonl"
-LEDGER_FILE = "derived.txt"
+RESTORE_OR_ACCEPT = "Restore it from a backup or, if it is right as it is, run `rig verify --accept` on the study."
 IDLE = "idle"
 MAX_INTERVALS = 20_000
 _LOCK_WAIT_S = 30
@@ -33,14 +34,27 @@ class Interval(Model):
 
 
 class Labelling(Model):
-    """Its gestures cover the take without gap or overlap."""
+    """Its gestures cover the take without gap or overlap. It has none if only errors have been labelled."""
 
-    schema_version: Literal[1] = 1
+    schema_version: Literal[2] = 2
     take_id: Text
     version: int = Field(ge=1)
     intervals: list[Interval]
     # If it came from an exported ELAN project, the version which that began with; 0 for none.
     elan_base: int | None = None
+    # Tells that project from a second annotator's copy of it: a hash of its path and author.
+    elan_project: Text | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, data: Any) -> Any:
+        """Format 1 stored a take of which only errors had been labelled as idle throughout."""
+        if not isinstance(data, dict) or data.get("schema_version") != 1:
+            return data
+        match data.get("intervals"):
+            case [{"label": "idle"}, {"tier": "error"} as first, *others]:
+                data = data | {"intervals": [first, *others]}
+        return data | {"schema_version": 2}
 
 
 class Split(Model):
@@ -56,13 +70,17 @@ class ExportRecord(Model):
     schema_version: Literal[1] = 1
     destination: Text
     kind: Key | None = None
-    purpose: Key
+    # Consent scopes with commas between them, or "study".
+    purpose: Text
     created_utc: AwareDatetime
     operator: Text | None = None
     participants: list[Pseudonym]
     # A take may be moved to someone else afterwards.
     take_ids: list[Text] = []
     left_out: list[Pseudonym] = []
+    # Null in an entry that does not say.
+    has_audio: bool | None = None
+    fps: float | None = None
 
 
 class Person(Model):
@@ -79,7 +97,8 @@ class ExportContents(Model):
     kind: Key
     # Tells this study from others, and says nothing about it.
     study: Text
-    purpose: Key
+    purpose: Text
+    fps: float | None = None
     simulated: bool
     people: dict[Pseudonym, Person]
     takes: list[Inside]
@@ -93,30 +112,16 @@ def labels_folder(take_id: str) -> PurePosixPath:
 @contextmanager
 def derived_lock(root: Path) -> Iterator[None]:
     keep_private(root)
+    busy = RefusedError(f"Another command has been changing {root} for {_LOCK_WAIT_S} s. Try again when it has ended.")
     work_folder(root).mkdir(exist_ok=True)
-    with FileLock(work_folder(root) / "derived.lock", timeout=_LOCK_WAIT_S):
+    with holding(work_folder(root) / "derived.lock", busy, _LOCK_WAIT_S):
+        journal.finish_interrupted(Disk(), root, journal.DERIVED_JOURNAL_FILE)
         yield
 
 
-def keep(root: Path, name: str, record: Model) -> None:
-    """Under the lock. The ledger tells a file that was lost from one that was never made."""
-    is_new = not (root / name).exists()
-    Disk().write(root / name, record.to_json())
-    if is_new:
-        with (root / LEDGER_FILE).open("a", encoding="utf-8", newline="\n") as ledger:
-            print(name, file=ledger)
-
-
-def kept_names(root: Path) -> set[str]:
-    return set((root / LEDGER_FILE).read_text(encoding="utf-8").split()) if (root / LEDGER_FILE).exists() else set()
-
-
-def exports_with(root: Path, participant: str, take_ids: Iterable[str]) -> list[str]:
-    register = root / EXPORTS_FILE
-    lines = register.read_bytes().splitlines() if register.exists() else []
-    try:
-        exports = [ExportRecord.model_validate_json(line) for line in lines if line.strip()]
-    except ValidationError as error:
-        raise InputError(f"{register}: {describe(error)} Mend that line, so that no export is missed.") from error
-    theirs = {participant, *take_ids}
-    return list(dict.fromkeys(one.destination for one in exports if theirs & {*one.participants, *one.take_ids}))
+def keep(root: Path, files: Mapping[str, bytes]) -> None:
+    """Under the lock; all or nothing. Refuses to write over damage, which would then pass for sound."""
+    if (root / STUDY_FILE).exists():  # In a hand-over, an update of the export changes these files too.
+        for name, problem in mismatches(root, files, is_complete=False).items():
+            raise InputError(f"{root / name}: {problem}. {RESTORE_OR_ACCEPT}")
+    journal.commit(Disk(), root, [journal.write(*file) for file in files.items()], journal.DERIVED_JOURNAL_FILE)

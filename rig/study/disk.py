@@ -58,6 +58,14 @@ class Disk:
         self.flush(path)
         self._flush_folder(path.parent)
 
+    def append(self, path: Path, data: bytes) -> None:
+        is_new = not path.exists()
+        with path.open("ab") as file:
+            file.write(data)
+        self.flush(path)
+        if is_new:
+            self._flush_folder(path.parent)
+
     def adopt(self, partial: Path, path: Path) -> None:
         """Gives a finished file its name."""
         self.flush(partial)

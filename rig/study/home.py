@@ -38,6 +38,12 @@ def log_file(root: Path) -> Path:
     return work_folder(root) / "daemon.log"
 
 
+def folder_identity(folder: Path) -> str:
+    """Stays the same when the folder is renamed, and differs in a copy of it."""
+    found = folder.stat()
+    return f"{found.st_dev}-{found.st_ino}"
+
+
 def is_being_written(root: Path) -> bool:
     return is_held(lock_file(root))
 

@@ -4,13 +4,21 @@ The steps are written down before the first is taken. Each is safe to repeat, so
 next finishes what a crash interrupted.
 """
 
+import hashlib
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
+from rig.errors import InputError
+from rig.study import ledger
 from rig.study.base import Inside, Model, read_json
 from rig.study.disk import Disk
 
 JOURNAL_FILE = "journal.json"
+# For labels, masks, splits and the registers, which have a lock of their own.
+DERIVED_JOURNAL_FILE = ".rig/derived-journal.json"
+# One import can label a whole study.
+_MAX_JOURNAL_BYTES = 2**30
 
 
 class Step(Model):
@@ -38,26 +46,49 @@ def remove(path: PurePosixPath | str) -> Step:
     return Step(action="remove", path=str(path))
 
 
-def commit(disk: Disk, root: Path, steps: list[Step]) -> None:
-    disk.write(root / JOURNAL_FILE, Journal(steps=steps).to_json())
-    _take_steps(disk, root, steps)
+def commit(disk: Disk, root: Path, steps: list[Step], journal_file: str = JOURNAL_FILE) -> None:
+    disk.write(root / journal_file, Journal(steps=steps).to_json())
+    _take_steps(disk, root, steps, journal_file)
 
 
-def finish_interrupted(disk: Disk, root: Path) -> bool:
-    if interrupted := (root / JOURNAL_FILE).exists():
-        _take_steps(disk, root, read_json(Journal, root / JOURNAL_FILE).steps)
+def finish_interrupted(disk: Disk, root: Path, journal_file: str = JOURNAL_FILE) -> bool:
+    if interrupted := (root / journal_file).exists():
+        _take_steps(disk, root, read_json(Journal, root / journal_file, _MAX_JOURNAL_BYTES).steps, journal_file)
     return interrupted
 
 
-def _take_steps(disk: Disk, root: Path, steps: list[Step]) -> None:
+def paths_in_change(root: Path) -> set[str]:
+    """What a change that is under way, or was interrupted, may have written by now."""
+    paths = set()
+    for name in (JOURNAL_FILE, DERIVED_JOURNAL_FILE):
+        with suppress(InputError):
+            paths |= {step.path for step in read_json(Journal, root / name, _MAX_JOURNAL_BYTES).steps}
+    return paths
+
+
+def _take_steps(disk: Disk, root: Path, steps: list[Step], journal_file: str) -> None:
+    hashes: dict[str, str] = {}
     for step in steps:
         path = root / step.path
         if step.action == "write":
-            disk.write(path, step.text.encode())
+            disk.write(path, data := step.text.encode())
+            hashes[step.path] = hashlib.sha256(data).hexdigest()
         elif step.action == "write_at":
             disk.write_at(path, step.offset, step.text.encode())
+            if step.path == ledger.AUDIT_FILE or _was_intact(root, step):
+                hashes[step.path] = ledger.hash_of(root, step.path)
         elif step.action == "remove":
             disk.remove(path)
+            hashes = {name: kept for name, kept in hashes.items() if not PurePosixPath(name).is_relative_to(step.path)}
         elif step.target and path.exists():
             disk.rename(path, root / step.target)
-    disk.remove(root / JOURNAL_FILE)
+    if removed := {step.path for step in steps if step.action == "remove" and "/incoming-" not in step.path}:
+        ledger.drop_from_ledger(disk, root, removed)
+    ledger.add_to_ledger(disk, root, {name: digest for name, digest in hashes.items() if ledger.is_record(name)})
+    disk.remove(root / journal_file)
+
+
+def _was_intact(root: Path, step: Step) -> bool:
+    """Adding a line to a damaged file must not make it pass for a sound one."""
+    known = ledger.read_ledger(root).get(step.path)
+    return not known or known[-1] == hashlib.sha256((root / step.path).read_bytes()[: step.offset]).hexdigest()

@@ -25,6 +25,8 @@ PRACTICE_RUN = 0
 IMPORTED_FROM = "source_sha256"
 # The setting that holds its pixels' shape, where its stored file cannot.
 PIXEL_ASPECT = "pixel_aspect"
+# The setting that holds the turn that its file asks players for.
+ROTATION = "rotation_degrees"
 
 Role = Literal["camera", "endoscope"]
 # How video reaches the study: fetched from the camera's card, recorded as it arrives, or through `rig import`.
@@ -175,12 +177,18 @@ class Manifest(Model):
     protocol_sha256: Sha256
     software_version: Text
     calibration_id: Label | None = None
+    # Counts the study's takes from 1, since the wall clock can step back. It is 0 in a take of format 1.
+    sequence: int = 0
+    # The operator chose to record a trial again that had an accepted take.
+    is_repeat: bool = False
     # Null only in a hand-over, which carries no dates.
     started_utc: AwareDatetime | None
     # On the take clock, as are all times in the take's tables.
     started_s: float
     cue_s: float | None = None
     stop_s: float | None = None
+    # How long the computer was suspended during the take. The take clock includes that time.
+    suspended_s: float = 0
     trigger: Literal["scheduled", "wired"] = "scheduled"
     collect_later: bool = False
     sync_required: bool = True
@@ -204,6 +212,11 @@ class Manifest(Model):
         return self.started_utc or datetime.fromtimestamp(0, UTC)
 
     @property
+    def order(self) -> tuple[int, datetime]:
+        """Sorts takes as they were begun."""
+        return self.sequence, self.date
+
+    @property
     def folder(self) -> PurePosixPath:
         name = f"task-{self.task}_run-{self.run:02}_take-{self.take:02}"
         return session_folder(self.participant, self.session) / name
@@ -212,6 +225,10 @@ class Manifest(Model):
     def incoming_folder(self) -> PurePosixPath:
         """Where files are recorded and downloaded. They enter the take's folder only when they are final."""
         return self.folder.with_name(f"incoming-{self.take_id}")
+
+    def unreadable_name(self, name: str) -> str:
+        """Of a recording that cannot be read. It is kept beside the take's folder."""
+        return f"unreadable-{self.take_id}-{name}"
 
     @property
     def stem(self) -> str:

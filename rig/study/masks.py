@@ -2,13 +2,15 @@
 
 import math
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import PositiveInt, model_validator
 
 from rig.errors import InputError
 from rig.study.base import Label, Model, read_json
-from rig.study.derived import derived_lock, keep, kept_names
+from rig.study.derived import RESTORE_OR_ACCEPT, keep
+from rig.study.ledger import read_ledger
+from rig.study.manifest import ROTATION, Stream
 lazy from rig.arrays import Pixels
 
 MASKS_FILE = "masks.json"
@@ -17,11 +19,13 @@ Box = tuple[int, int, int, int]
 
 
 class Mask(Model):
-    """Its boxes are in the pixels of a picture of `size`, and scale to any other."""
+    """Its boxes are in the pixels of a picture of `size`, and scale to any other of that shape."""
 
     size: tuple[PositiveInt, PositiveInt] = (1, 1)
     crop: Box | None = None
     covers: list[Box] = []
+    # The turn that the recordings for which it was made ask players for.
+    rotation_degrees: int = 0
 
     @model_validator(mode="after")
     def _is_within_the_picture(self) -> Self:
@@ -41,6 +45,12 @@ class Mask(Model):
     @property
     def is_empty(self) -> bool:
         return self.crop is None and not self.covers
+
+    def fits(self, size: tuple[int, int], rotation_degrees: int) -> bool:
+        """Whether a picture has the shape that this mask was made for, to within a pixel."""
+        (width, height), (own_width, own_height) = size, self.size
+        is_in_proportion = abs(width * own_height - height * own_width) <= min(width, own_width)
+        return is_in_proportion and rotation_degrees == self.rotation_degrees
 
     def kept(self, width: int, height: int) -> Box:
         """The crop in a picture of this size, rounded inwards to even pixels."""
@@ -81,22 +91,44 @@ class Mask(Model):
 
 
 class Masks(Model):
-    schema_version: Literal[1] = 1
-    views: dict[Label, Mask] = {}
+    """A view has a mask for each shape of picture that someone has checked. An empty one hides nothing."""
 
-    def of(self, view: str) -> Mask:
-        return self.views.get(view, Mask())
+    schema_version: Literal[2] = 2
+    views: dict[Label, list[Mask]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, data: Any) -> Any:
+        """Format 1 had one mask for each view."""
+        if isinstance(data, dict) and data.get("schema_version") == 1 and isinstance(data.get("views", {}), dict):
+            views = {view: [mask] for view, mask in data.get("views", {}).items()}
+            return data | {"schema_version": 2, "views": views}
+        return data
+
+    def for_shape(self, view: str, size: tuple[int, int], rotation_degrees: int = 0) -> Mask | None:
+        """None if the view is masked, but nobody has checked pictures of this shape."""
+        if not (masks := self.views.get(view)):
+            return Mask()
+        fitting = [mask for mask in masks if mask.fits(size, rotation_degrees)]
+        return min(fitting, key=lambda mask: abs(mask.size[0] - size[0]), default=None)
+
+    def for_stream(self, stream: Stream) -> Mask | None:
+        return self.for_shape(stream.view, *shape_of(stream))
+
+
+def shape_of(stream: Stream) -> tuple[tuple[int, int], int]:
+    """Its size and its turn."""
+    return (stream.width or 0, stream.height or 0), int(stream.settings.get(ROTATION, 0))
 
 
 def read_masks(root: Path) -> Masks:
     if (root / MASKS_FILE).exists():
         return read_json(Masks, root / MASKS_FILE)
-    if MASKS_FILE in kept_names(root):
-        raise InputError(f"{root / MASKS_FILE} is missing. Restore it, or write {{}} into it and set the masks again.")
+    if MASKS_FILE in read_ledger(root):
+        raise InputError(f"{root / MASKS_FILE} is missing. {RESTORE_OR_ACCEPT}")
     return Masks()
 
 
-def set_mask(root: Path, view: str, mask: Mask) -> None:
-    with derived_lock(root):
-        views = {name: one for name, one in (read_masks(root).views | {view: mask}).items() if not one.is_empty}
-        keep(root, MASKS_FILE, Masks(views=views))
+def write_masks(root: Path, masks: Masks) -> None:
+    """Under the lock for derived records."""
+    keep(root, {MASKS_FILE: masks.to_json()})

@@ -16,6 +16,7 @@ from rig.study.manifest import PRACTICE_RUN, Role
 BUILT_IN_FOLDER = Path(__file__).parent / "protocols"
 RECORD_SCOPE = "record"
 AUDIO_SCOPE = "audio"
+TRAINING_SCOPE = "training"
 # The rig's own checklist step: someone looked at every view and saw no face or patient text.
 PRIVACY_STEP = "privacy"
 
@@ -64,6 +65,10 @@ class ConsentForm(Model):
     @property
     def sha256(self) -> str:
         return hashlib.sha256(self.full_text.encode()).hexdigest()
+
+    @property
+    def waives_recording(self) -> bool:
+        return self.waiver is not None and RECORD_SCOPE in self.waiver.scopes
 
     @property
     def scope_ids(self) -> list[str]:
@@ -178,6 +183,11 @@ class Protocol(Model):
         zigzag = [(step + 1) // 2 if step % 2 else -(step // 2) for step in range(count)]
         row = [ids[(first + place_in_group) % count] for first in zigzag]
         return row[::-1] if count % 2 and place_in_group // count % 2 else row
+
+
+def is_template(form_text: str) -> bool:
+    """The built-in protocols' forms begin with this word."""
+    return form_text.lstrip().startswith("TEMPLATE")
 
 
 def choose(kind: str, name: str, valid: list[str]) -> str:

@@ -1,5 +1,6 @@
 """What a study stores about itself and its participants. There is no place for a name."""
 
+from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
@@ -12,12 +13,14 @@ CALIBRATION_FILE = "calibration.json"
 
 
 class StudyInfo(Model):
-    schema_version: Literal[1] = 1
+    # From format 2 on, the ledger lists every record.
+    schema_version: Literal[1, 2] = 2
     name: Text
     created_utc: AwareDatetime
     # Unknown until the first take; a study never holds both kinds.
     simulated: bool | None = None
     enrolled: int = 0
+    takes_begun: int = 0
 
 
 class Skip(Model):
@@ -56,6 +59,10 @@ class ConsentEvent(Model):
     entered_utc: AwareDatetime
 
 
+def form_file(sha256: str) -> PurePosixPath:
+    return PurePosixPath("consent", "forms", f"{sha256}.txt")
+
+
 class ConsentHistory(Model):
     schema_version: Literal[1] = 1
     participant: Pseudonym
@@ -84,8 +91,18 @@ class CardListing(Model):
     """The clips on each camera's card just before a take, by serial."""
 
     schema_version: Literal[1] = 1
+    # The take's own.
+    sequence: int = 0
     started_utc: AwareDatetime
     cards: dict[str, CardContents]
+
+    @property
+    def order(self) -> tuple[int, datetime]:
+        return self.sequence, self.started_utc
+
+
+def listing_file(take_id: str) -> PurePosixPath:
+    return PurePosixPath("cards", f"{take_id}.json")
 
 
 class CardClip(Model):
@@ -119,6 +136,8 @@ class CalibratedView(Model):
 class CalibrationRecord(Model):
     schema_version: Literal[1] = 1
     id: Label
+    # New takes name the calibration with the highest.
+    sequence: int = 0
     created_utc: AwareDatetime
     board: Text
     has_origin: bool
@@ -149,6 +168,17 @@ class CalibrationRecord(Model):
         return None
 
 
+class Withdrawal(Model):
+    """What is left to do, outside the study, once someone's consent has narrowed."""
+
+    exports_to_recall: list[Text] = []
+    removes_sound: bool = False
+
+    def summary(self) -> str:
+        sound = "The sound is removed from their videos. Update every backup, and clear the cameras' cards.\n"
+        return f"{sound * self.removes_sound}Exports to recall: {', '.join(self.exports_to_recall) or 'none'}."
+
+
 class Erasure(Model):
     """The plan of an erasure and, once `completed_utc` is set, its receipt."""
 
@@ -165,6 +195,7 @@ class Erasure(Model):
     imported_sha256: list[Sha256] = []
     deleted_from_cards: int = 0
     exports_to_recall: list[Text]
+    backups: list[Text] = []
     completed_utc: AwareDatetime | None = None
 
     def summary(self, has_begun: bool) -> str:
@@ -186,8 +217,8 @@ class Erasure(Model):
                 f"and then run `rig cards forget {name}`."
                 for name in by_hand
             ),
-            f"Exports to recall: {', '.join(self.exports_to_recall) or 'none'}. "
-            "A backup loses the takes when it is next updated.",
+            f"Exports to recall: {', '.join(self.exports_to_recall) or 'none'}.",
+            f"Update every backup, which then loses the takes. Known backups: {', '.join(self.backups) or 'none'}.",
             f"What remains: the pseudonym, the consent record, and the receipt erasures/{self.participant}.json.",
         ]
         return "\n".join(line for line in lines if line)

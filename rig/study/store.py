@@ -6,17 +6,26 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from rig.errors import InputError, RefusedError, RigError, StudyBusyError, writing_to
+from rig.errors import InputError, RefusedError, RigError, StudyBusyError, StudyMovedError, writing_to
+from rig.litter import entries_of
 from rig.locks import holding
-from rig.study import audit, journal
+from rig.study import audit, journal, ledger
 from rig.study.audit import Act
 from rig.study.base import MAX_DOCUMENT_BYTES, now_utc, parse_toml
 from rig.study.contents import Contents, Record, path_of
 from rig.study.disk import Disk, checksum_lines
-from rig.study.home import PROTOCOL_FILE, STUDY_FILE, downloads_folder, keep_private, lock_file, work_folder
+from rig.study.home import (
+    PROTOCOL_FILE,
+    STUDY_FILE,
+    downloads_folder,
+    folder_identity,
+    keep_private,
+    lock_file,
+    work_folder,
+)
 from rig.study.manifest import CHECKSUMS_FILE, MANIFEST_FILE, Manifest
 from rig.study.protocol import Protocol
-from rig.study.records import StudyInfo
+from rig.study.records import StudyInfo, form_file
 from rig.tables import read_text
 
 # An export lists millions of clips at the most.
@@ -29,7 +38,7 @@ def create_study(root: Path, protocol_path: Path, operator: str, group_access: b
     disk = Disk()
     with writing_to(root):
         # The protocol alone may be there: a lab's own, or one left by an interrupted start.
-        if root.exists() and any(path.name[0] != "." and path.name != PROTOCOL_FILE for path in root.iterdir()):
+        if root.exists() and any(path.name != PROTOCOL_FILE for path in entries_of(root)):
             raise RefusedError(f"{root} is not empty. Choose a new folder for the study.")
         if (root / PROTOCOL_FILE).exists() and read_text(root / PROTOCOL_FILE, MAX_DOCUMENT_BYTES) != text:
             raise RefusedError(f"{root} already has another {PROTOCOL_FILE}. Name it with --protocol, or move it.")
@@ -37,8 +46,9 @@ def create_study(root: Path, protocol_path: Path, operator: str, group_access: b
         root.chmod(0o2770 if group_access else 0o700)
         keep_private(root)
         disk.write(root / PROTOCOL_FILE, text.encode())
-        disk.write(root / STUDY_FILE, StudyInfo(name=root.resolve().name, created_utc=now_utc()).to_json())
-        journal.commit(disk, root, audit.steps_to_log(root, Act("create", operator)))
+        disk.write(root / STUDY_FILE, info := StudyInfo(name=root.resolve().name, created_utc=now_utc()).to_json())
+        steps = [journal.write(STUDY_FILE, info), *audit.steps_to_log(root, Act("create", operator))]
+        journal.commit(disk, root, steps)
 
 
 @contextmanager
@@ -57,7 +67,21 @@ class Store(Contents):
         self.revision = 0
         journal.finish_interrupted(disk, root)
         super().__init__(root)
+        self._folder_identity = folder_identity(root)
+        if self.info.schema_version == 1:
+            self._start_ledger()
         self._keep_versions()
+
+    @property
+    def is_in_place(self) -> bool:
+        return self.root.is_dir() and folder_identity(self.root) == self._folder_identity
+
+    def check_in_place(self) -> None:
+        if not self.is_in_place:
+            raise StudyMovedError(
+                f"The study has been moved or renamed since its daemon opened {self.root}, so nothing more is changed. "
+                "Move it back, or run `rig stop` on the new folder and start the daemon there."
+            )
 
     def commit(
         self,
@@ -70,6 +94,7 @@ class Store(Contents):
 
         `checksums` gives, by take id, the hashes of a take's files where they are not those already listed.
         """
+        self.check_in_place()
         with writing_to(self.root, "Free space or check the disk", RigError):
             if journal.finish_interrupted(self.disk, self.root):
                 self._load()
@@ -99,6 +124,17 @@ class Store(Contents):
             del self.sessions[key]
         self.revision += 1
 
+    def _start_ledger(self) -> None:
+        """Takes a study of format 1 as it is now. What its own list says is lost stays known as lost."""
+        names = ledger.present_records(self.root)
+        hashes = {name: digests[-1] for name, digests in ledger.read_ledger(self.root).items()}
+        hashes = {name: digest for name, digest in hashes.items() if not self._was_erased(name)}
+        ledger.add_to_ledger(self.disk, self.root, hashes | {name: ledger.hash_of(self.root, name) for name in names})
+        self.commit(self.info.changed(schema_version=2))
+
+    def _was_erased(self, name: str) -> bool:
+        return any(take_id in name for erasure in self.erasures.values() for take_id in erasure.take_ids)
+
     def _keep_versions(self) -> None:
         """Every hash in a manifest or consent event must lead to its text."""
         form = self.protocol.consent
@@ -111,12 +147,14 @@ class Store(Contents):
                 f"but people have signed version {form.version}. "
                 "Raise consent.version, and consent.oldest_valid_version too if they must consent again."
             )
-        for path, text in (
-            (self.root / "protocols" / f"{self.protocol_sha256}.toml", self.protocol_text),
-            (self.root / "consent" / "forms" / f"{form.sha256}.txt", form.full_text),
-        ):
-            if not path.exists():
-                self.disk.write(path, text.encode())
+        texts = {
+            f"protocols/{self.protocol_sha256}.toml": self.protocol_text,
+            str(form_file(form.sha256)): form.full_text,
+        }
+        if new := [
+            journal.write(name, text.encode()) for name, text in texts.items() if not (self.root / name).exists()
+        ]:
+            self.commit(first=new)
 
 
 def read_checksums(path: Path) -> dict[str, str]:

@@ -10,54 +10,32 @@ from functools import partial
 from pathlib import Path
 
 from rig.errors import InputError, RigError
+from rig.litter import entries_of, files_below
 from rig.media.clip import Clip
-from rig.study.audit import AUDIT_FILE, first_broken_line, logged_takes, with_consent_events
-from rig.study.base import Model, read_json
+from rig.study.audit import logged_takes, with_consent_events
+from rig.study.base import read_json
 from rig.study.calibrations import files_of
-from rig.study.derived import ExportContents, Labelling, Split, kept_names
+from rig.study.contents import Contents
+from rig.study.derived import ExportContents
 from rig.study.disk import sha256_of
-from rig.study.home import EXPORT_FILE, PROTOCOL_FILE, STUDY_FILE
+from rig.study.home import EXPORT_FILE, PROTOCOL_FILE, STUDY_FILE, downloads_folder, is_being_written
 from rig.study.journal import JOURNAL_FILE
+from rig.study.ledger import AUDIT_FILE
 from rig.study.manifest import CHECKSUMS_FILE, MANIFEST_FILE, Manifest, Stream
-from rig.study.masks import MASKS_FILE, Masks
+from rig.study.masks import MASKS_FILE
 from rig.study.protocol import read_protocol
-from rig.study.records import (
-    CALIBRATION_FILE,
-    CalibrationRecord,
-    CardListing,
-    ConsentHistory,
-    Erasure,
-    Participant,
-    Session,
-    StudyInfo,
-)
+from rig.study.records import CALIBRATION_FILE, CalibrationRecord, form_file
+from rig.study.sound import unconsented_downloads, unconsented_streams
 from rig.study.store import read_checksums
+from rig.study.verify_records import RECORDS, damaged_records
 
-_LITTER = {".ds_store", "thumbs.db", "desktop.ini", ".directory"}
-_BETWEEN_TAKES = re.compile(
-    r"participant\.json|reasons\.jsonl|session\.json|(ses|task|incoming)-[^/]*/|unreadable-.*|\..*\.part"
-)
+_BETWEEN_TAKES = re.compile(r"participant\.json|reasons\.jsonl|session\.json|(ses|task|incoming)-[^/]*/|unreadable-.*")
 _IN_A_STUDY = re.compile(
-    r"(study|rates|masks|journal)\.json|(audit|exports)\.jsonl|(protocol|rig)\.toml|derived\.txt|\..*"
+    r"(study|rates|masks|backups|journal)\.json|(audit|exports)\.jsonl|(protocol|rig)\.toml|derived\.txt|checksums\.log"
     r"|rig\.selftest\.(json|md)"
-    r"|(sub-P\d+|protocols|consent|cards|erasures|calibration|labels|splits|locks|lost\+found)/"
+    r"|(sub-P\d+|protocols|consent|cards|erasures|calibration|labels|splits|locks)/"
 )
 GROWING = (MASKS_FILE, "splits/")
-_RECORDS: dict[str, type[Model]] = {
-    STUDY_FILE: StudyInfo,
-    "consent/P*.json": ConsentHistory,
-    f"calibration/*/{CALIBRATION_FILE}": CalibrationRecord,
-    "labels/*/[0-9]*.json": Labelling,
-    "splits/[!.]*.json": Split,
-    MASKS_FILE: Masks,
-    "cards/*.json": CardListing,
-    "erasures/P*.json": Erasure,
-    "sub-*/participant.json": Participant,
-    "sub-*/ses-*/session.json": Session,
-    "participant.json": Participant,
-    "ses-*/session.json": Session,
-    "session.json": Session,
-}
 
 
 @dataclass
@@ -79,7 +57,7 @@ def verify(path: Path) -> Verification:
     patterns = ("task-*", "ses-*/task-*", "sub-*/ses-*/task-*")
     folders = sorted(one for pattern in patterns for one in path.glob(pattern) if one.is_dir())
     folders = [path] if is_take and not is_export else folders
-    if not folders and not is_export and not any(found for pattern in _RECORDS for found in path.glob(pattern)):
+    if not folders and not is_export and not any(found for pattern in RECORDS for found in path.glob(pattern)):
         raise InputError(f"{path} holds no take. Give the folder of a take, a session or a study.")
     report, manifests = Verification(takes=len(folders)), []
     # Takes wait for their files, so each kind needs threads of its own.
@@ -105,20 +83,17 @@ def verify(path: Path) -> Verification:
     if is_hand_over or not is_export:
         report.problems += (f"{one}: missing." for one in sorted(_implied(path, manifests)) if not one.exists())
         report.problems += _strays(path)
+    report.problems = list(dict.fromkeys(report.problems))
     return report
-
-
-def is_litter(path: Path) -> bool:
-    return path.name.lower() in _LITTER or path.name.startswith("._")
 
 
 def _implied(root: Path, manifests: list[Manifest]) -> set[Path]:
     """The records that must be there, given the takes that are."""
-    ids = {take.take_id for take in manifests}
-    names = {name for name in kept_names(root) if not name.startswith("labels/") or name.split("/")[1] in ids}
+    names = {PROTOCOL_FILE, AUDIT_FILE} if (root / STUDY_FILE).exists() else set()
     for take in manifests if (root / STUDY_FILE).exists() else ():
         session = take.folder.parent
-        names |= {f"{session}/session.json", f"{session.parent}/participant.json", PROTOCOL_FILE}
+        names |= {f"{session}/session.json", f"{session.parent}/participant.json"}
+        names |= {str(form_file(take.consent.form_sha256))} if take.consent.form_sha256 else set()
     names |= {f"consent/{participant}.json" for participant in with_consent_events(root)}
     return {root / name for name in names}
 
@@ -130,8 +105,8 @@ def _strays(path: Path) -> Iterator[str]:
     expected = ({path: _IN_A_STUDY} if (path / STUDY_FILE).exists() else {}) | dict.fromkeys(inner, _BETWEEN_TAKES)
     briefing = _briefing_entries(path)
     for folder, names in expected.items():
-        for entry in sorted(set(folder.iterdir()) - briefing):
-            if not names.fullmatch(entry.name + "/" * entry.is_dir()) and not is_litter(entry):
+        for entry in sorted(set(entries_of(folder)) - briefing):
+            if not names.fullmatch(entry.name + "/" * entry.is_dir()):
                 yield f"{entry}: extra file."
 
 
@@ -150,10 +125,7 @@ def _check_export(pool: Executor, root: Path, takes: list[Path], is_hand_over: b
         yield f"{root}: this export is unfinished. Run it again; it resumes."
         return
     listed = read_checksums(root / CHECKSUMS_FILE)
-    files = (path for path in root.rglob("*") if not is_litter(path) and path.is_file())
-    present = {
-        name for path in files if (name := path.relative_to(root).as_posix()) != CHECKSUMS_FILE and name[0] != "."
-    }
+    present = {path.relative_to(root).as_posix() for path in files_below(root)} - {CHECKSUMS_FILE}
     if is_hand_over:
         checked = {take.relative_to(root).as_posix() for take in takes}
         listed = {
@@ -170,17 +142,6 @@ def _check_export(pool: Executor, root: Path, takes: list[Path], is_hand_over: b
             yield f"{root / name}: changed since it was saved."
 
 
-def damaged_records(folder: Path) -> dict[Path, str]:
-    problems = {}
-    for pattern, model in _RECORDS.items():
-        for path in folder.glob(pattern):
-            try:
-                read_json(model, path)
-            except InputError as error:
-                problems[path] = str(error)
-    return problems
-
-
 def _check_study(root: Path, manifests: list[Manifest]) -> Iterator[str]:
     if (root / JOURNAL_FILE).exists():
         yield f"{root / JOURNAL_FILE}: a change was interrupted. Start the daemon once to finish it."
@@ -192,15 +153,31 @@ def _check_study(root: Path, manifests: list[Manifest]) -> Iterator[str]:
             yield str(error)
     if len({take.simulated for take in manifests}) > 1:
         yield f"{root} holds both simulated and real takes. Move the simulated ones out."
-    if not (root / AUDIT_FILE).exists():
-        yield f"{root / AUDIT_FILE}: missing."
-    elif line := first_broken_line(root / AUDIT_FILE):
-        yield f"{root / AUDIT_FILE}, line {line}: this entry or the one before it was changed or removed."
-    else:
-        present = {take.take_id for take in manifests}
-        for take_id, folder in logged_takes(root / AUDIT_FILE).items():
-            if take_id not in present and not (root / folder).exists():
-                yield f"{root / folder}: this take was recorded, but its folder is missing."
+    present = {take.take_id for take in manifests}
+    for take_id, folder in logged_takes(root).items():
+        if take_id not in present and not (root / folder).exists():
+            yield f"{root / folder}: this take was recorded, but its folder is missing."
+    yield from (f"{path}: it is empty." for path in own_files(root) if not path.stat().st_size)
+    yield from _unconsented_sound(root)
+
+
+def own_files(root: Path) -> list[Path]:
+    """What people keep in a study, and may change: the rig file, its self-test and the briefing's videos."""
+    entries = (*root.glob("rig.*"), *_briefing_entries(root))
+    return sorted(file for entry in entries for file in (files_below(entry) if entry.is_dir() else [entry]))
+
+
+def _unconsented_sound(root: Path) -> Iterator[str]:
+    try:
+        study = Contents(root)
+    except InputError:
+        return  # That damage has been named.
+    for take, stream in unconsented_streams(study):
+        remedy = f"Run `rig withdraw {take.participant} --scope audio`"
+        yield f"{study.folder_of(take) / str(stream.file)}: it has sound, for which consent is withdrawn. {remedy}."
+    if not is_being_written(root):
+        for path in (*unconsented_downloads(study), *files_below(downloads_folder(root))):
+            yield f"{path}: this download may have sound without consent. Start the daemon once, which deletes it."
 
 
 def _check_take(pool: Executor, folder: Path) -> tuple[Manifest | None, list[str]]:
@@ -221,7 +198,7 @@ def _check_take(pool: Executor, folder: Path) -> tuple[Manifest | None, list[str
 
 def _check_files(pool: Executor, folder: Path, manifest: Manifest) -> Iterator[str]:
     listed = read_checksums(folder / CHECKSUMS_FILE)
-    present = {path.name for path in folder.iterdir() if not is_litter(path)}
+    present = {path.name for path in entries_of(folder)}
     named = manifest.files
     for name in sorted(present - listed.keys() - {CHECKSUMS_FILE}):
         yield f"{folder / name}: {'not listed in ' + CHECKSUMS_FILE if name in named else 'extra file'}."

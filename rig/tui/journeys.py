@@ -8,7 +8,7 @@ lazy import psutil
 from rig.capture.states import Phase
 from rig.daemon.views import ParticipantView, StudyView, TrialView
 from rig.errors import InputError
-from rig.study.records import Erasure
+from rig.study.records import Erasure, Withdrawal
 from rig.tui.dialogs import Form, Pick
 from rig.tui.screens.consent import ConsentScreen
 from rig.tui.widgets.questions import Question
@@ -65,13 +65,22 @@ async def tend_cards(rig: RigApp) -> None:
     options = (
         {"g": f"Collect the clips that are not saved yet ({study.clips_to_collect})"} if study.clips_to_collect else {}
     )
-    options |= {"y": f"Clear the saved clips from the cards ({study.clips_to_clear})"} if study.clips_to_clear else {}
+    if backed_up := study.clips_to_clear - study.clips_without_backup:
+        options["y"] = f"Clear the clips that a backup holds too ({backed_up})"
+    if study.clips_without_backup:
+        options["a"] = f"Clear all saved clips, although {study.clips_without_backup} are in no backup"
     options |= {"i": f"Import a hand-started camera's card ({owed_cards(study)})"} if study.cards_owed else {}
     text = "A clip is deleted only after a second read has matched our copy. That takes as long as downloading it did."
     if not options:
         rig.tell("No take of this study is on the cards.")
-    elif answer := await rig.push_screen_wait(Pick("The cameras' cards", text * ("y" in options), options)):
-        await (import_card(rig, study) if answer == "i" else rig.command("collect" if answer == "g" else "clear-cards"))
+        return
+    match await rig.push_screen_wait(Pick("The cameras' cards", text * bool(study.clips_to_clear), options)):
+        case "i":
+            await import_card(rig, study)
+        case "g":
+            await rig.command("collect")
+        case "y" | "a" as answer:
+            await rig.command("clear-cards", without_backup=answer == "a")
 
 
 def owed_cards(study: StudyView) -> str:
@@ -132,7 +141,9 @@ async def withdraw(rig: RigApp, view: ParticipantView) -> None:
         labels = {scope.id: scope.label for scope in rig.protocol.consent.scopes}
         scope = Question("scope", "No longer", {scope: labels.get(scope, scope) for scope in view.granted})
         if answers := await rig.push_screen_wait(Form("Drop a scope", "", [scope], "Drop it")):
-            await rig.command("withdraw", participant=participant, scopes=[answers["scope"]])
+            reply = await rig.command("withdraw", participant=participant, scopes=[answers["scope"]])
+            summary = Withdrawal.model_validate(reply).summary()
+            await rig.push_screen_wait(Pick("The withdrawal is recorded", summary, {}, cancel="Close"))
     elif answer == "x":
         preview = Erasure.model_validate(await rig.ask("erase", participant=participant))
         form = Form(

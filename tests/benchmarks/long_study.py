@@ -65,7 +65,7 @@ def run(folder, participants, cameras, seed):
                 tally["faults"] += bool(fault)
                 record_trial(rig, fault, tally, errors_s)
             if number % 10 == 9:
-                rig.job("clear-cards")
+                rig.job("clear-cards", without_backup=True)
             footprints.append(footprint(psutil.Process(rig.daemon.pid)))
             print(f"participant {number + 1}: MiB, MiB of children, threads, descriptors {footprints[-1]}", flush=True)
         rows = rig.call("overview")["participants"]

@@ -48,6 +48,7 @@ def play(link, loop, fps):
         # A NUT reader keeps a table that grows with every frame, which a capture driver does not.
         output = av.open(f"pipe:{link.fileno()}", "w", "matroska", container_options=CRASH_SAFE_MATROSKA)
         stream = output.add_stream_from_template(file.streams.video[0])
+        stream.cctx.codec_tag = file.streams.video[0].cctx.codec_tag  # It names the layout of raw video.
         frames = [(bytes(packet), packet.is_keyframe) for packet in file.demux() if packet.size]
         started_s = time.monotonic()
         for number, (data, is_keyframe) in enumerate(itertools.cycle(frames)):

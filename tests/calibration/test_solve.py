@@ -180,6 +180,7 @@ def test_the_default_board_fits_a4_and_letter(tmp_path):
     assert rig_command("calibrate", "board", "--out", tmp_path / "big.pdf", "--board", "chess:20x20:25").returncode == 2
 
 
+@pytest.mark.slow
 def test_the_real_sets(samples, tmp_path):
     assert scoring.desk_score_mm(samples / "calibration" / "caliscope-desk-4cam", as_stills=True) <= 0.75
     assert scoring.desk_score_mm(samples / "calibration" / "caliscope-desk-4cam", with_offsets=True) <= 0.75

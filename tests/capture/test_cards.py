@@ -21,7 +21,7 @@ def test_only_our_own_clips_are_cleared_and_only_after_a_matching_second_read(ri
     (rig.study / take.folder / ours.file).write_bytes(good_copy[:-1])
 
     with pytest.raises(RigError, match=r"damaged in transfer.*damaged or missing"):
-        rig.job("clear-cards")
+        rig.job("clear-cards", without_backup=True)
     assert rig.card("C1") == strangers["C1"]
     assert [len(rig.card(name)) for name in ("C2", "C3")] == [2, 2]
     rig.job("collect")
@@ -110,3 +110,19 @@ def test_another_card_is_never_taken_for_the_takes(rig):
     assert (waiting_for(), len(rig.card("C1"))) == (["C1"], len(on_other_card) + 1)
     assert rig.cli("cards", "forget", "c1").returncode == 0
     assert waiting_for() == []
+
+
+def test_clips_wait_for_a_backup_and_one_that_is_damaged_alike_in_every_read_stays(rig, tmp_path):
+    rig.cli("cards", "clear", "--without-backup")
+    before = {name: rig.card(name) for name in ("C1", "C2")}
+    rig.job("start-take")
+    rig.stop(collect_later=True)
+    (clip,) = set(rig.card("C2")) - set(before["C2"])
+    data = clip.read_bytes()
+    clip.write_bytes(data[: len(data) // 2] + b"\xff" * 64 + data[len(data) // 2 + 64 :])
+    rig.job("collect")
+    rig.call("accept", reason="Whatever sync made of it.")
+    assert "no backup holds them: 3" in rig.cli("cards", "clear").stderr
+    rig.cli("backup", tmp_path / "backup")
+    assert "pictures are damaged" in rig.cli("cards", "clear").stderr
+    assert (rig.card("C1"), clip.exists(), rig.take().flagged) == (before["C1"], True, True)

@@ -30,7 +30,7 @@ def store(tmp_path):
 
 def run_import(store, source, camera=None):
     with closing(Workers()) as workers:
-        results = asyncio.run(import_card(store, workers, source, camera, "tester", Tally()))
+        results = asyncio.run(import_card(store, workers, [source], camera, "tester", Tally()))
     return [result.outcome for result in results]
 
 
@@ -48,6 +48,7 @@ def assert_is_whole_and_true(store, take, view="gopro"):
     assert b"bframes=3" not in video.read_bytes() and b"x265 (build" not in video.read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("names", "filming"),
     [
@@ -75,6 +76,7 @@ def test_a_camera_that_ran_all_session_gives_each_take_its_own_stretch(store, tm
     assert run_import(store, tmp_path / "card") == ["already saved"] * 4
 
 
+@pytest.mark.slow
 def test_two_cameras_that_were_restarted_for_each_take_have_the_same_file_names(store, tmp_path):
     takes = [cards.awaited_take(store, at_s, ("left", "right")) for at_s in (0, 20)]
     for folder, fps in (("a", 30), ("cards/Right", 25)):

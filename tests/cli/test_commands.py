@@ -9,6 +9,7 @@ from tests.support.footage import Shot, csv_of, make_log, render
 from tests.support.running import new_study, read_rows, rig_command, running_rig, stream_of
 
 
+@pytest.mark.slow
 def test_a_script_can_record_with_the_wired_trigger(tmp_path):
     wired = {"edit_rig": lambda text: text.replace('trigger = "scheduled"', 'trigger = "wired"')}
     with running_rig(tmp_path, "--cameras", 2, "--no-endoscope", **wired) as rig:
@@ -23,7 +24,7 @@ def test_a_script_can_record_with_the_wired_trigger(tmp_path):
             ["take", "mark", "knot slipped"],
             ["take", "stop"],
             ["take", "accept"],
-            ["cards", "clear"],
+            ["cards", "clear", "--without-backup"],
             ["status"],
         ):
             done = rig.cli(*command)

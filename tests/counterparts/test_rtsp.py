@@ -113,7 +113,7 @@ def test_a_server_that_is_restarted_in_mid_take_costs_only_the_gap(server, tmp_p
         rig.until(lambda now: states(now) == ["recording"] * 2)
         take = rig.stop()
 
-    assert take.flagged
+    assert take.is_flawed
     assert {stream.name: stream.continues for stream in take.streams} == {
         "side": None,
         "side2": "side",

@@ -34,3 +34,10 @@ def test_no_damaged_byte_gets_through(place, damage):
     line = bytearray(encode_line("!", "EDGE", 3, 0, 123456))
     line[place] ^= damage
     assert LineReader().feed(bytes(line)) == []
+
+
+def test_the_clock_starts_anew_after_the_computer_was_suspended():
+    clock = BoxClock()
+    for host_s in np.arange(0, 10, 0.1):
+        clock.add_ping(host_s - 0.001, round((host_s + 30 * (host_s > 6)) * 1e6), host_s + 0.001)
+    assert abs(clock.to_take_clock(np.array([39.0]))[0] - 9) < 1e-4

@@ -69,15 +69,22 @@ def test_it_resumes_skips_what_is_up_to_date_and_never_exports_a_damaged_source(
     original = source.read_bytes()
     source.write_bytes(original[:5000] + b"?" + original[5001:])
     assert "changed since it was saved" in export(study, "--view", "C1", expect=1).err
+    (study.parent / "out" / "SHA256SUMS").unlink()
     assert "unfinished" in rig("verify", study.parent / "out", expect=1).out
     source.write_bytes(original)
-    assert export(study, "--view", "C1", "--json").json["written"] == 1
+    # That take's video and table, and the four documents that list it.
+    assert export(study, "--view", "C1", "--json").json["written"] == 6
     videos(study)[0].write_bytes(b"torn")
     assert export(study, "--view", "C1", "--json").json["written"] == 1
     assert export(study, "--view", "C1", "--json").json["written"] == 0
     rig("verify", study.parent / "out")
     assert "overlaps the study" in rig("export", "aligned", "--study", study, "--out", source.parent, expect=2).err
-    assert "another kind" in rig("export", "sessions", "--study", study, "--out", study.parent / "out", expect=1).err
+    assert (
+        "another kind"
+        in rig(
+            "export", "sessions", "--purpose", "study", "--study", study, "--out", study.parent / "out", expect=1
+        ).err
+    )
     (study.parent / "busy" / "thesis").mkdir(parents=True)
     assert "not empty" in export(study, out="busy", expect=1).err
 

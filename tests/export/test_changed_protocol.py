@@ -77,7 +77,7 @@ def test_a_withdrawal_that_is_lost_is_noticed_and_no_waiver_takes_its_place(clin
 def test_a_free_answer_stays_private_when_its_question_gets_choices(clinic, tmp_path):
     bring_in(clinic)
     edit(clinic, 'label = "Surgeon"', 'label = "Surgeon"\nchoices = ["resident"]')
-    rig("export", "sessions", "--out", out := tmp_path / "out")
+    rig("export", "sessions", "--purpose", "study", "--out", out := tmp_path / "out")
     assert not any(b"Example" in path.read_bytes() for path in out.rglob("*") if path.is_file())
     assert not any(path.stat().st_mode & 0o077 for path in [out, *out.rglob("*")])
 
@@ -95,7 +95,7 @@ def test_a_label_that_left_the_protocol_is_kept_by_every_tool(clinic, tmp_path):
 @pytest.mark.parametrize("suffix", [".mp4", ".mov"])
 def test_what_was_trimmed_off_before_an_import_is_not_handed_over(clinic, suffix, tmp_path):
     assert Clip.open(bring_in(clinic, -1.0, suffix)).has_hidden_frames
-    rig("export", "sessions", "--out", out := tmp_path / "out")
+    rig("export", "sessions", "--purpose", "study", "--out", out := tmp_path / "out")
     (video,) = out.rglob(f"*{suffix}")
     with av.open(str(video), options={"ignore_editlist": "1"}) as container:
         assert sum(1 for _ in container.decode(video=0)) == 50
@@ -109,7 +109,7 @@ def test_an_imported_recording_keeps_its_shape_and_its_way_up(clinic, kind, tmp_
     bring_in(clinic, pixel_aspect=Fraction(64, 45), rotation_degrees=90)
     label(clinic, "Suction,0,1")
     rig("mask", "endo", "--cover", "0,0,8,8")
-    rig("export", kind, "--out", tmp_path / "out")
+    rig("export", kind, "--purpose", "study", "--out", tmp_path / "out")
     (clip,) = map(Clip.open, tmp_path.glob("out/**/*.m[pk][4v]"))
     assert (clip.pixel_aspect, clip.picture(0).rotation_degrees) == (Fraction(64, 45), 90)
 

@@ -53,13 +53,13 @@ def test_no_enrolment_or_withdrawal_moves_anyone(rosters):
 def test_shands_gives_lists_by_view_with_errors_and_unlabelled_footage_apart(study):
     takes = [f"sub-P00{number}/ses-01/task-incision_run-01_take-01" for number in (1, 2)]
     label(study, [f"{take},{row}" for take in takes for row in ("I1,0.4,1", "I4,1,2.2", "II1;II3,1.5,1.7")])
-    out = export(study, "--preset", "shands")
+    out = export(study, "--preset", "shands", "--purpose", "study")
     parts = {
         row["participant"]: row["part"] for row in rig("split", "--preset", "shands", "--study", study, "--json").json
     }
     classes = (out / "label_map.txt").read_text().split()
     listed = [(part, *line) for part in ("train", "val", "test") for line in lines(out / f"{part}.csv")]
-    assert len(listed) == 2 * 3 * 4
+    assert len(listed) == 2 * 2 * 4
     for part, path, number in listed:
         assert parts[path.split("/")[1]] == part
         start_s, frames = {"0001": (0, 10), "0002": (0.4, 15), "0003": (1, 30), "0004": (2.2, 20)}[path[-8:-4]]
@@ -69,10 +69,10 @@ def test_shands_gives_lists_by_view_with_errors_and_unlabelled_footage_apart(stu
         name: [line for path in out.glob(f"lists/{name}/*.csv") for line in lines(path)]
         for name in ("error", "unlabelled")
     }
-    assert Counter(tuple(line[1:]) for line in every["error"]) == {("0",): 18, ("1", "3"): 6}
+    assert every["error"] == []  # They are experts.
     assert {line[0][:19] for line in every["unlabelled"]} == {"unlabelled/sub-P003"}
     assert {line[0].split("recording-")[1][:2] for line in lines(out / "lists/gesture/cross-view/train.csv")} == {"C1"}
-    assert set(read_rows(out / "lists/gesture/multi-view/train.csv")[0]) == {"C1", "C4", "endo", "label"}
+    assert set(read_rows(out / "lists/gesture/multi-view/train.csv")[0]) == {"C1", "C4", "label"}
     assert {(row["path"][-8:-4], row["artefacts"]) for row in read_rows(out / "artefacts.csv")} >= {("0002", "mark")}
     assert "nobody may move" in rig("split", "--preset", "shands", "--seed", 5, "--study", study, expect=1).err
 
@@ -103,10 +103,11 @@ def test_an_existing_recording_is_imported_under_consent_and_cut_as_slam(tmp_pat
             writer.write(
                 np.full((180, 160), 128, np.uint8) if frame >= 125 else picture_of_time(frame / 25, (160, 120))
             )
+    (study / "protocol.toml").write_text((study / "protocol.toml").read_text().replace("TEMPLATE.", ""))
     rig("enrol", "--study", study)
     bring_in = ("import", recording, "--participant", "P001", "--study", study)
     assert "has not given consent" in rig(*bring_in, expect=1).err
-    rig("consent", "P001", "--grant", "record", "--study", study)
+    rig("consent", "P001", "--grant", "record,training", "--study", study)
     assert "accepted" in rig(*bring_in).out
     assert "already saved" in rig(*bring_in).out
     rig("verify", study)

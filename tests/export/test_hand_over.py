@@ -28,7 +28,8 @@ def assert_nothing_leaks(folder, study):
 
 
 @pytest.mark.parametrize(
-    "command", [["export", kind] for kind in ("aligned", "elan", "clips", "sessions")] + [["report"]]
+    "command",
+    [["export", kind, "--purpose", "study"] for kind in ("aligned", "elan", "clips", "sessions")] + [["report"]],
 )
 def test_by_default_no_export_carries_sound_dates_serials_names_notes_or_paths(study, tmp_path, command):
     with open_store(study) as store:
@@ -83,7 +84,18 @@ def test_everything_for_researchers_works_on_a_hand_over_and_its_masks_are_burnt
 @pytest.mark.parametrize("mask", [["--clear"], ["--cover", "0,0,8,8"]])
 def test_sound_and_details_go_only_when_asked_for_and_allowed(study, mask, tmp_path):
     rig("mask", "C1", *mask, "--study", study)
-    rig("export", "sessions", "--study", study, "--out", tmp_path / "out", "--with-audio", "--with-details")
+    rig(
+        "export",
+        "sessions",
+        "--purpose",
+        "study",
+        "--study",
+        study,
+        "--out",
+        tmp_path / "out",
+        "--with-audio",
+        "--with-details",
+    )
     assert [Clip.open(path).has_audio for path in sorted(tmp_path.glob("out/*/*/*/*C1_video.*"))] == [
         False,
         True,
@@ -98,7 +110,10 @@ def test_an_export_from_read_only_media_is_registered_with_the_user(study, tmp_p
         raise OSError(errno.EROFS, "Read-only file system")
 
     monkeypatch.setattr("rig.export.run.derived_lock", refuse)
-    assert "is read-only" in rig("export", "sessions", "--study", study, "--out", tmp_path / "out").err
+    assert (
+        "is read-only"
+        in rig("export", "sessions", "--purpose", "study", "--study", study, "--out", tmp_path / "out").err
+    )
     assert json.loads((tmp_path / "state" / "exports.jsonl").read_text())["kind"] == "sessions"
 
 

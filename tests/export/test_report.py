@@ -37,7 +37,7 @@ def test_problems_come_first_and_the_player_steps_all_views_together(study, tmp_
     rig("mask", "endo", "--cover", ",".join(map(str, PATIENT_TEXT)), "--study", study)
     rig("report", study / "sub-P003" / "ses-01", "--out", tmp_path / "report")
     browser.get((tmp_path / "report" / "index.html").as_uri())
-    assert browser.title == HOSTILE
+    assert browser.title == f"{HOSTILE}: session 1 of P003"
     assert browser.find_element("tag name", "h2").text == "Problems"
     assert len(browser.find_elements("css selector", "circle")) == 7
     browser.find_element("css selector", ".problems a").click()

@@ -63,6 +63,7 @@ def test_two_projects_of_one_take_are_never_merged(study, tmp_path):
 
 def test_only_gestures_that_show_a_burst_are_left_out(study, tmp_path):
     with open_store(study) as store:
+        studies.seat(store)
         take = studies.film(store, 3, studies.VIEWS[2:], flashes_s=[1.2, 1.3, 1.4, 1.5])
     label(study, "I1,0,1\nI2,1,2\nI4,2,3", take.stem)
     assert "are left out: 1." in rig("export", "clips", "--study", study, "--out", tmp_path / "out").err
@@ -102,9 +103,9 @@ def test_work_in_a_hand_over_outlives_its_updates_but_not_an_erasure(study, tmp_
     rig("erase", "P002", "--confirm", "P002", "--study", study)
     assert "001.json has been edited" in rig(*export).err
     assert (labels_of(copy), len(list(copy.glob("labels/*")))) == (["I1"], 1)
-    assert open_study(copy).masks.of("endo").covers
+    assert open_study(copy).masks.views["endo"][0].covers
     rig("verify", copy)
-    assert "--purpose training" in rig(*export[:-2], expect=1).err
+    assert "--purpose training" in rig(*export[:-1], "study", expect=1).err
 
 
 def test_exporting_from_a_hand_over_keeps_its_purpose_and_leaves_it_untouched(study, tmp_path):
@@ -155,6 +156,7 @@ def test_a_clip_has_only_the_errors_of_its_own_frames(study, tmp_path):
 
 def test_takes_with_different_views_still_give_a_data_set(study):
     with open_store(study) as store:
+        studies.seat(store)
         lone = studies.film(store, 1, [studies.Filming("C9")])
     label(study, "I1,0,1"), label(study, "I1,0,1", OTHER), label(study, "I1,0,1", lone.stem)
     with pytest.warns(UserWarning, match="left out"):

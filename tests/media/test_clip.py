@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from rig.media.clip import Clip
-from rig.media.remux import add_sound, copy_video_only, decodes_in_full
+from rig.media.damage import decodes_without_fault
+from rig.media.remux import add_sound, copy_video_only
 from rig.media.writer import Encoding, VideoWriter
 
 
@@ -49,7 +50,7 @@ def test_dropping_a_real_canon_clips_sound_keeps_its_pictures_and_rate(samples, 
     assert (original.has_audio, copy.has_audio, len(copy), copy.rate) == (True, False, 78, original.rate)
     assert np.array_equal(copy.picture(40).rgb(), original.picture(40).rgb())
     assert b"CanonMVI" not in copy.path.read_bytes()
-    assert decodes_in_full(copy.path)
+    assert decodes_without_fault(copy.path)
 
 
 @pytest.mark.parametrize("codec", ["pcm_s16le", "aac"])

@@ -14,7 +14,7 @@ import pytest
 from rig.errors import RigError
 from rig.study import consent, decisions, erasure, visits
 from rig.study.disk import Disk
-from rig.study.store import Store
+from rig.study.store import Store, open_store
 from rig.study.verify import verify
 from tests.support import records
 from tests.support.running import new_study
@@ -59,10 +59,10 @@ def state_of(store):
 
 
 def check_reopened(root, allowed_states):
-    store = Store(root, Disk())
-    assert state_of(store) in allowed_states
-    assert verify(root).problems == []
-    visits.enrol(store, "trainee", {}, "tester")
+    with open_store(root) as store:
+        assert state_of(store) in allowed_states
+        assert verify(root).problems == []
+        visits.enrol(store, "trainee", {}, "tester")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import pytest
 
 from rig.dataset import open_study
 from rig.study import consent, visits
-from rig.study.derived import exports_with
+from rig.study.copies import exports_to_recall
 from rig.study.manifest import Manifest, further_stream_name
 from rig.study.store import open_store
 from rig.study.verify import verify
@@ -28,7 +28,7 @@ def test_a_study_of_format_version_1_is_read_whole():
     assert (instant.gesture, instant.errors, instant.views["endo"].image[:12, :16].max()) == ("I4", ["II2"], 0)
     assert studies.time_shown(instant.views["C1"].image) == pytest.approx(1.1, abs=0.017)
     assert [row["part"] for row in rig("split", "--study", STUDY_V1, "--json").json] == ["train", "train"]
-    assert exports_with(STUDY_V1, "P001", []) == ["aligned"]
+    assert exports_to_recall(STUDY_V1, "P001", []) == ["aligned"]
 
 
 def test_recording_goes_on_in_it(tmp_path):

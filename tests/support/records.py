@@ -17,6 +17,7 @@ from rig.devices.config import RigConfig
 from rig.devices.source import Footage
 from rig.media.writer import Encoding, VideoWriter
 from rig.study import consent, visits
+from rig.study.home import downloads_folder
 from rig.study.manifest import CardCopy
 
 NO_SYNC = {"sync = true ": "sync = false "}
@@ -56,11 +57,13 @@ def stop(store, take, note="a note"):
 
 
 def collect(store, take):
-    received = store.root / take.incoming_folder / "C1-MVI.MOV"
-    store.disk.make_folder(received.parent)
+    received = downloads_folder(store.root) / "C1-MVI.MOV"
+    received.parent.mkdir(parents=True, exist_ok=True)
+    store.disk.make_folder(incoming := store.root / take.incoming_folder)
     received.write_bytes(tiny_clip())
     card = CardCopy(path=f"100___01/{uuid.uuid4().hex[:8]}.MOV", size_bytes=len(tiny_clip()))
-    ingested = ingest(take.streams[0], Footage(received, card=card), IngestOrder(received.parent))
+    ingested = ingest(take.streams[0], Footage(received, card=card), IngestOrder(incoming))
+    received.unlink(missing_ok=True)
     return save_streams(store, take.take_id, [ingested], "collect", "tester")
 
 

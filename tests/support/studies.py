@@ -85,9 +85,12 @@ def seat(store, group="expert", grant=("record", "training")):
     return participant
 
 
-def film(store, seconds=3.0, views=VIEWS, paint=picture_of_time, accept=True, flashes_s=(), **changes):
+def film(store, seconds=3.0, views=VIEWS, paint=picture_of_time, accept=True, flashes_s=(), has_sound=False, **changes):
     """The next trial of the open session."""
-    take, cue_s = records.start(store), time.monotonic()
+    take, cue_s = records.start(store).changed(keep_audio=has_sound), time.monotonic()
+    views = [
+        view if has_sound else replace(view, encoding=replace(view.encoding, audio_rate_hz=None)) for view in views
+    ]
     timeline = Timeline(store, take)
     timeline.add_flashes(cue_s - 0.6 + 0.05 * np.arange(4))
     timeline.add_flashes(cue_s + np.array(flashes_s))

@@ -37,6 +37,7 @@ def regular_log():
     return FlashLog(times_s, np.arange(80) % 2 == 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["bench", "hard", "faults"])
 def test_the_samples_get_the_verdicts_that_they_deserve(samples, folder):
     truth = json.loads((samples / "sync" / folder / "truth.json").read_text())
@@ -108,6 +109,7 @@ def test_a_recorders_log_places_a_lone_repeat(tmp_path):
     assert np.abs(clip.time_s - truth_s).max() <= clip.error_bound_s
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "seed"),
     [
@@ -128,6 +130,7 @@ def test_a_slipped_or_copied_frame_stays_within_the_bound(tmp_path, kind, seed):
     assert np.abs(clip.time_s - truth_s).max() <= clip.error_bound_s
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "seed"), [("lone skip", 4113), ("lone repeat", 4453), ("repeats", 6901), ("moving", 5598)]
 )

@@ -30,7 +30,5 @@ def test_the_operator_starts_a_camera_by_hand_and_imports_its_card(tmp_path):
 
     with running_rig(tmp_path, "--cameras", 0, "--live", 1, "--hand-started", 1, "--no-endoscope") as rig:
         rig.seat()
-        for step in ("reference-video", "spoken-guidance"):
-            rig.call("confirm", step=step)
         asyncio.run(journey(rig))
         assert [stream.sync.verdict for stream in rig.take().streams] == ["pass", "pass"]

@@ -103,8 +103,8 @@ async def test_a_trainee_from_enrolment_to_a_closed_session_with_a_retake(rig):
         await operator.does("Accept the take")
         await operator.sees("P001 has finished", "still on the cards: 4")
         await operator.matches("close")
-        await operator.opens("c", "from the cards (4)")
-        await operator.opens("y", "No take of this study is on the cards")
+        await operator.opens("c", "although 4 are in no backup")
+        await operator.opens("a", "No take of this study is on the cards")
         await operator.does("End the session")
         await operator.sees("1/2 1 skipped")
 
@@ -120,6 +120,7 @@ async def test_a_trainee_from_enrolment_to_a_closed_session_with_a_retake(rig):
     ]
 
 
+@pytest.mark.slow
 @journey
 async def test_an_expert_with_an_override_a_practice_take_a_move_and_an_erasure(rig):
     other = rig.seat()

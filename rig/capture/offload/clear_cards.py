@@ -11,23 +11,31 @@ from rig.capture.station import SourceDevice, Station
 from rig.capture.workers import Workers, deadline_for
 from rig.devices.source import Card, Source, Transfer
 from rig.errors import DeviceError, RigError
-from rig.media.remux import decodes_in_full
-from rig.study.decisions import act_on
+from rig.media.damage import decodes_without_fault
+from rig.study.copies import known_backups, takes_in_no_backup
+from rig.study.decisions import act_on, with_current_status
 from rig.study.disk import sha256_of
 from rig.study.erasure import note_gone_from_card
 from rig.study.manifest import CardCopy, Manifest, Stream, further_stream_name
 from rig.study.records import CardClip
 from rig.study.store import Store
 
+_DAMAGED_PICTURES = "Some of its pictures are damaged. Its clip stays on the card: try another cable, and clear again."
+
 
 class Clearing:
-    """A download has no checksum, so a clip goes only after a second read agrees with the first."""
+    """A download has no checksum, so a clip goes only after a second read agrees with the first.
 
-    def __init__(self, store: Store, station: Station, workers: Workers, operator: str, tally: Tally) -> None:
+    By default it also waits for a backup, since until then its card holds the only other copy.
+    """
+
+    def __init__(
+        self, store: Store, station: Station, workers: Workers, operator: str, tally: Tally, without_backup: bool
+    ) -> None:
         self._store, self._station, self._workers, self._operator = store, station, workers, operator
-        self._clips = [
-            (take, stream) for take in store.takes.values() for stream in take.streams if stream.is_clearable
-        ]
+        waiting = set() if without_backup else takes_in_no_backup(store, known_backups(store.root))
+        takes = (take for take in store.takes.values() if take.take_id not in waiting)
+        self._clips = [(take, stream) for take in takes for stream in take.streams if stream.is_clearable]
         self._tally, tally.total = tally, len(self._clips)
 
     async def run(self) -> None:
@@ -60,9 +68,18 @@ class Clearing:
             if await read_again(source, clip) != second:
                 raise DeviceError(f"each read of {clip.path} differs. Check its cable and card.")
             raise self._fetch_again(take, stream, clip)
-        video = self._store.folder_of(take) / str(stream.file)
-        if not await self._workers.run(partial(_is_sound, video, stream.sha256), deadline_for(clip.size_bytes)):
+        video, deadline_s = self._store.folder_of(take) / str(stream.file), deadline_for(clip.size_bytes)
+        if not await self._workers.run(partial(_is_unchanged, video, stream.sha256), deadline_s):
             raise RigError(f"{stream.file} is damaged or missing. Keep the card: it has the clip.")
+        if not await self._workers.run(partial(decodes_without_fault, video), deadline_s):
+            raise self._flag_as_damaged(take, stream)
+
+    def _flag_as_damaged(self, take: Manifest, stream: Stream) -> RigError:
+        """Every read agrees, so either the card holds the damage, or the link repeats it."""
+        take = self._store.takes[take.take_id]
+        if (flagged := with_current_status(take.with_stream(stream.changed(problem=_DAMAGED_PICTURES)))) != take:
+            self._store.commit(flagged, act=act_on(take, f"damaged-pictures-{stream.name}", self._operator))
+        return RigError(f"{take.folder}: {_DAMAGED_PICTURES}")
 
     def _fetch_again(self, take: Manifest, stream: Stream, clip: CardCopy) -> RigError:
         """A saved video is never replaced, so the good copy becomes a stream beside it."""
@@ -121,5 +138,5 @@ def _card_of(source: Source) -> Card:
     return source.card
 
 
-def _is_sound(video: Path, sha256: str | None) -> bool:
-    return video.exists() and sha256_of(video) == sha256 and decodes_in_full(video)
+def _is_unchanged(video: Path, sha256: str | None) -> bool:
+    return video.exists() and sha256_of(video) == sha256

@@ -60,6 +60,7 @@ class Collection:
         return self._store.takes[self._take_id]
 
     async def run(self, operator: str) -> Manifest:
+        self._store.check_in_place()
         with writing_to(self._folder, "Free space, then collect again", RigError):
             self._store.disk.make_folder(self._folder)
             outcomes = [outcome for own in await run_together(map(self._collect, self._pending)) for outcome in own]
@@ -113,7 +114,7 @@ class Collection:
             # Repair needs room for a copy, and can be tried again when there is.
             if footage.card or shutil.disk_usage(self._folder).free < size_bytes + RESERVED_DISK_BYTES:
                 raise
-        unreadable.append(f"unreadable-{self._take_id}-{footage.video.name}")
+        unreadable.append(self.take.unreadable_name(footage.video.name))
         await asyncio.to_thread(self._store.disk.rename, footage.video, self._folder.with_name(unreadable[-1]))
         return None
 
@@ -128,7 +129,7 @@ class Collection:
 
     def _checked_for_length(self, last: Ingested) -> Ingested:
         cue_s, stop_s = self.take.cue_s, self.take.stop_s
-        if stop_s and last.arrivals_s and (early_s := stop_s - max(last.arrivals_s)) > 1:
+        if stop_s and last.arrivals_s and (early_s := stop_s - self.take.suspended_s - max(last.arrivals_s)) > 1:
             return _with_problem(last, f"The recording ends {early_s:.0f} s early. Check its cables and the disk.")
         # With no flashes and no log to show it, only its length tells that a camera stopped early.
         is_untimed = not self.take.sync_required and not last.logged

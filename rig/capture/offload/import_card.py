@@ -4,6 +4,7 @@ import asyncio
 import re
 import shutil
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
@@ -20,6 +21,7 @@ from rig.capture.states import Tally
 from rig.capture.workers import Workers, deadline_for
 from rig.devices.source import Footage
 from rig.errors import InputError, MediaError, RigError
+from rig.litter import files_below
 from rig.media.remux import VIDEO_SUFFIXES
 from rig.study.consent import granted_scopes
 from rig.study.disk import sha256_of
@@ -45,15 +47,16 @@ class Imported:
 
 
 async def import_card(
-    store: Store, workers: Workers, source: Path, camera: str | None, operator: str, tally: Tally
+    store: Store, workers: Workers, sources: Sequence[Path], camera: str | None, operator: str, tally: Tally
 ) -> list[Imported]:
-    """Reads `source` and never changes it."""
-    visible = (path for path in source.rglob("*") if not any(part[0] == "." for part in path.relative_to(source).parts))
-    clips = (
-        [source]
-        if source.is_file()
-        else [one for one in visible if one.suffix.lower() in _CARD_SUFFIXES and one.is_file()]
-    )
+    """Reads the sources and never changes them."""
+    clips = {
+        path: source
+        for source in sources
+        for path in (files_below(source) if source.is_dir() else [source])
+        if path == source or path.suffix.lower() in _CARD_SUFFIXES
+    }
+    source = sources[0]
     if not 0 < len(clips) <= MAX_CLIPS:
         raise InputError(
             f"{source} holds {len(clips)} clips. Give a mounted card, or a folder of 1 to {MAX_CLIPS} clips."
@@ -61,7 +64,9 @@ async def import_card(
     views = sorted({one.view for take in store.takes.values() for one in take.streams if one.delivery != "live"})
     cards: dict[tuple[Path, str | None], list[Path]] = defaultdict(list)
     for path in sorted(clips, key=recording_order):
-        view = choose("camera", camera, views) if camera else _view_named_in(path.relative_to(source.parent), views)
+        view = (
+            choose("camera", camera, views) if camera else _view_named_in(path.relative_to(clips[path].parent), views)
+        )
         cards[path.parent.parent if _is_on_a_card(path) else path.parent, view].append(path)
     tally.total, results = len(clips), []
     for (_, view), files in cards.items():

@@ -21,8 +21,6 @@ from rig.sync.frame_clock import without_delays
 from rig.sync.measure import measure_clip
 
 _LARGEST_FRAME_BYTES = 2**20
-# A stream may state any rate, or none.
-_RATE_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,7 @@ def describe_clip(stream: Stream, clip: Clip, sha256: str | None = None, evidenc
         codec=clip.codec,
         width=clip.width,
         height=clip.height,
-        rate=_as_text(clip.rate),
+        rate=_as_text(clip.true_rate if stream.delivery == "import" else clip.rate),
         frames=len(clip),
         audio=clip.has_audio,
     )
@@ -115,10 +113,9 @@ def _with_log(ingested: Ingested, clip: Clip, logged: list[LoggedFrame | None]) 
         problem = f"No signal in {blank} of {len(clip)} frames. Check its video cable."
     elif faults and (ingested.evidence.failure or ingested.evidence.doubts):
         problem = "The picture froze, so sync is not certain. Check that it is not paused."
-    is_rate_true = abs(float(clip.rate) * clip.period_s - 1) < _RATE_TOLERANCE
     stream = ingested.stream.changed(
         problem=problem,
-        rate=_as_text(clip.rate if is_rate_true else Fraction(round(100 / clip.period_s), 100)),
+        rate=_as_text(clip.true_rate),
         drops=int(dropped_before(clip.pts_s).sum()),
         repeats=sum(frame.repeat for frame in logged if frame),
         picture_faults=faults,

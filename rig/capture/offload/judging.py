@@ -8,6 +8,7 @@ import numpy as np
 
 from rig.arrays import Floats
 from rig.errors import InputError
+from rig.study import journal
 from rig.study.manifest import FLASHES_FILE, Manifest, Stream, Sync
 from rig.study.measurement import Measurement
 from rig.study.store import Store
@@ -18,6 +19,7 @@ from rig.sync.rates import Rates, learn_rates, rates_to_json, read_rates
 from rig.sync.verdict import ClipSync, judge
 
 RATES_FILE = "rates.json"
+_SUSPENDED = "The computer was suspended during the take, so its times are uncertain."
 _NO_FLASHES = "The LED was never flashed. Check the trigger box."
 _NO_CLOSING = "There was no closing burst, so a lost frame cannot be ruled out. Check the trigger box."
 _NO_OPENING = "There was no opening burst, so a lost frame cannot be ruled out. Check the trigger box."
@@ -56,10 +58,11 @@ def judge_take(
     return judge({name: _in_context(_evidence(*stored), take, flashes) for name, stored in measured.items()}, known)
 
 
-def sync_of(result: ClipSync, measurement: Measurement) -> Sync:
+def sync_of(result: ClipSync, measurement: Measurement, take: Manifest) -> Sync:
+    is_explained = take.suspended_s and result.verdict != "pass"
     return Sync(
         verdict=result.verdict,
-        reason=result.reason,
+        reason=_SUSPENDED if is_explained else result.reason,
         offset_s=result.offset_s,
         drift_ppm=result.drift_ppm,
         error_bound_s=result.error_bound_s,
@@ -90,7 +93,7 @@ def improved_rates(rates: Rates, before: Manifest, after: Manifest, results: Map
 def start_rates_from(store: Store, rates: Rates) -> None:
     """A new study need not measure what the self-test has."""
     if rates and not (store.root / RATES_FILE).exists():
-        store.disk.write(store.root / RATES_FILE, rates_to_json(rates))
+        store.commit(first=[journal.write(RATES_FILE, rates_to_json(rates))])
 
 
 def _evidence(measurement: Measurement, pts_s: Floats) -> Evidence:

@@ -1,15 +1,15 @@
 """The cards' listings before each take, which tell whose each clip on a card is."""
 
 from contextlib import suppress
-from pathlib import Path
 
 from rig.capture.concurrency import run_together
 from rig.capture.station import Station
 from rig.devices.source import CardListings
 from rig.errors import DeviceError
+from rig.study import journal
 from rig.study.base import read_json
 from rig.study.manifest import Manifest, Stream
-from rig.study.records import CardContents, CardListing
+from rig.study.records import CardContents, CardListing, listing_file
 from rig.study.store import Store
 
 NO_CLIP = "There is no new clip on its card. Check the card and the camera's screen."
@@ -17,20 +17,21 @@ NO_CLIP = "There is no new clip on its card. Check the card and the camera's scr
 
 def save_listing(store: Store, take: Manifest, cards: dict[str, CardContents]) -> None:
     if cards:
-        store.disk.write(_listing_file(store, take.take_id), CardListing(started_utc=take.date, cards=cards).to_json())
+        listing = CardListing(sequence=take.sequence, started_utc=take.date, cards=cards)
+        store.commit(first=[journal.write(listing_file(take.take_id), listing.to_json())])
 
 
 def listings_around(store: Store, take_id: str, serial: str, is_newest: bool = False) -> CardListings:
     """Looking for the next take reads every listing, so say when there is none or it does not matter."""
-    path = _listing_file(store, take_id)
+    path = store.root / listing_file(take_id)
     if not path.exists() or (before := (own := read_json(CardListing, path)).cards.get(serial)) is None:
         return CardListings()
-    others = () if is_newest else (read_json(CardListing, other) for other in path.parent.glob("[!.]*.json"))
+    others = () if is_newest else (read_json(CardListing, other) for other in path.parent.glob("[0-9a-f]*.json"))
     on_this_card = (
         other for other in others if serial in other.cards and other.cards[serial].card_id == before.card_id
     )
-    later = [other for other in on_this_card if other.started_utc > own.started_utc]
-    return CardListings(before, min(later, key=lambda other: other.started_utc).cards[serial] if later else None)
+    later = [other for other in on_this_card if other.order > own.order]
+    return CardListings(before, min(later, key=lambda other: other.order).cards[serial] if later else None)
 
 
 async def locate_clips(store: Store, station: Station, take: Manifest) -> Manifest:
@@ -54,7 +55,3 @@ async def locate_clips(store: Store, station: Station, take: Manifest) -> Manife
         return stream
 
     return take.changed(streams=await run_together(map(locate, take.streams)))
-
-
-def _listing_file(store: Store, take_id: str) -> Path:
-    return store.root / "cards" / f"{take_id}.json"

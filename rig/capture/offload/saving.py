@@ -135,7 +135,9 @@ class _Change:
 
     def _apply(self, stream: Stream, measured: _Measured, result: ClipSync) -> None:
         sync = (
-            judging.sync_of(result, measured.measurement) if self._before.sync_required else Sync(verdict="unchecked")
+            judging.sync_of(result, measured.measurement, self._before)
+            if self._before.sync_required
+            else Sync(verdict="unchecked")
         )
         columns = dict(measured.log_columns)
         if result.repeats is not None:  # Sync knows all the repeats that the recorder saw, and perhaps more.

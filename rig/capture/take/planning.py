@@ -9,8 +9,8 @@ from rig.checks import Check, failures, in_words
 from rig.errors import InputError, PreflightError, RefusedError
 from rig.study import visits
 from rig.study.base import now_utc
-from rig.study.consent import basis_for_recording
-from rig.study.decisions import act_on, next_take_number
+from rig.study.consent import basis_for_recording, refuse_template_consent
+from rig.study.decisions import accepted_rivals, act_on, next_take_number
 from rig.study.manifest import ENDOSCOPE, PRACTICE_RUN, Manifest, Role, Stream
 from rig.study.protocol import AUDIO_SCOPE, Trial
 from rig.study.records import Session
@@ -22,6 +22,8 @@ def choose_trial(store: Store, simulated: bool, task: str | None, run: int | Non
     session = visits.current_session(store)
     basis_for_recording(store, store.participant(session.participant))
     refuse_to_mix(store, simulated)
+    if not simulated:
+        refuse_template_consent(store, session.participant)
     if waiting := visits.take_to_review(store, session.participant):
         raise RefusedError(
             f"Take {waiting.take} of {waiting.task} {waiting.run} awaits a decision. Accept or reject it first."
@@ -92,6 +94,7 @@ def announce_take(store: Store, station: Station, trial: Trial, operator: str) -
         protocol_sha256=store.protocol_sha256,
         software_version=version("multicam-rig"),
         calibration_id=_calibration_id(store, streams),
+        sequence=store.info.takes_begun + 1,
         started_utc=now_utc(),
         started_s=time.monotonic(),
         trigger=station.config.trigger if station.box and not station.box.problem else "scheduled",
@@ -101,7 +104,9 @@ def announce_take(store: Store, station: Station, trial: Trial, operator: str) -
         unconfirmed_steps=visits.unconfirmed_steps(store, session),
         streams=streams,
     )
-    store.commit(store.info.changed(simulated=take.simulated), take, act=act_on(take, "start-take", operator))
+    take = take.changed(is_repeat=bool(accepted_rivals(store, take)))
+    info = store.info.changed(simulated=take.simulated, takes_begun=take.sequence)
+    store.commit(info, take, act=act_on(take, "start-take", operator))
     return take
 
 

@@ -13,12 +13,12 @@ from rig.capture.states import Phase
 from rig.capture.station import SourceDevice, Station
 from rig.capture.take.alerts import box_alerts, time_alerts
 from rig.capture.take.timeline import Timeline
-from rig.checks import Check
+from rig.checks import Check, finding
 from rig.devices.source import Source, TakeOrder
 from rig.errors import DeviceError, RigError
 from rig.study.base import now_utc
 from rig.study.decisions import act_on
-from rig.study.manifest import BOX, Manifest
+from rig.study.manifest import BOX, HOST, Manifest
 from rig.study.store import Store
 from rig.sync.code import burst_code
 
@@ -63,7 +63,7 @@ class RollingTake:
 
     @property
     def elapsed_s(self) -> float:
-        return (self.timeline.time_of("stop") or time.monotonic()) - cue_s if (cue_s := self.cue_s) else 0.0
+        return (self.timeline.time_of("stop") or self.timeline.now_s()) - cue_s if (cue_s := self.cue_s) else 0.0
 
     def should_film(self, source: SourceDevice) -> bool:
         return source in self.sources and source.name not in self._not_started
@@ -78,7 +78,7 @@ class RollingTake:
             enter(Phase.RECORDING)
             await run_together([self._watch(), self._flash_now_and_then()])
             enter(Phase.CLOSING)
-            await asyncio.sleep(_SHORTEST_S + (self.cue_s or 0) - time.monotonic())
+            await asyncio.sleep(_SHORTEST_S + (self.cue_s or 0) - self.timeline.now_s())
             await self._flash_closing()
         except DeviceError as error:
             failure = error
@@ -113,7 +113,7 @@ class RollingTake:
         self._stop_asked.set()
 
     def mark(self, note: str, seconds_ago: float) -> None:
-        self.timeline.add_event("mark", note, max(self.cue_s or 0, time.monotonic() - seconds_ago))
+        self.timeline.add_event("mark", note, time.monotonic() - min(seconds_ago, self.elapsed_s))
         self.marks += 1
 
     async def _start_sources(self) -> None:
@@ -129,7 +129,7 @@ class RollingTake:
 
     def _order_for(self, source: SourceDevice) -> TakeOrder:
         take = self.manifest
-        earlier = sorted(self._store.takes.values(), key=lambda other: other.date, reverse=True)
+        earlier = sorted(self._store.takes.values(), key=lambda other: other.order, reverse=True)
         own = (stream for other in earlier for stream in other.streams if stream.serial == source.driver.serial)
         return TakeOrder(
             take_id=take.take_id,
@@ -194,12 +194,15 @@ class RollingTake:
         self.timeline.add_event("stop")
 
     def _raise_alerts(self) -> None:
-        station, filmed_s = self._station, time.monotonic() - self.manifest.started_s
+        self._store.check_in_place()
+        station, filmed_s = self._station, self.timeline.now_s() - self.manifest.started_s
         alerts = [alert for one in filter(self.should_film, self.sources) for alert in one.driver.alerts(filmed_s)]
         if box := station.box:
             problem = None if BOX in self.manifest.overrides else box.problem
             alerts += box_alerts(problem, box.driver.resets != self._box_resets)
         alerts += time_alerts(filmed_s, self._limit_s - self.elapsed_s)
+        if self.timeline.suspended_s:
+            alerts.append(finding(HOST, "suspended", "failure", _suspended_text(self.timeline.suspended_s)))
         if (disk := check_disk_space(station, self._store)).level == "failure":
             alerts.append(disk)
         known = {(alert.device, alert.subject) for alert in self.alerts}
@@ -230,12 +233,15 @@ class RollingTake:
         self._station.is_take_open = False
 
     async def _close(self) -> None:
+        if suspended_s := self.timeline.suspended_s:
+            self._interruption = f"{_suspended_text(suspended_s)} {self._interruption or ''}"
         take = (await locate_clips(self._store, self._station, self.manifest)).changed(
             status="uncollected",
             collect_later=self._collect_later,
             interruption=self._interruption,
             cue_s=self.cue_s,
             stop_s=self.timeline.time_of("stop"),
+            suspended_s=suspended_s,
         )
         if not self.timeline.has_flashes:
             problem = "The LED never flashed, so its footage cannot be matched to this take. Check the trigger box."
@@ -249,3 +255,7 @@ class RollingTake:
                 f"The take cannot be saved: {error.strerror}. Free space; its clips stay on the cards."
             ) from error
         self._store.commit(take, act=act_on(take, "stop-take", take.operator), checksums=checksums)
+
+
+def _suspended_text(suspended_s: float) -> str:
+    return f"The computer was suspended for {suspended_s:.0f} s during the take. Keep it awake, with its lid open."

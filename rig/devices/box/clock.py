@@ -9,6 +9,7 @@ from rig.arrays import Floats
 _WRAP_US = 2**32
 # Long enough for a precise rate, short enough that warming up does not bend it.
 _MEMORY_S = 30.0
+_JUMP_S = 0.25
 
 
 class BoxClock:
@@ -23,7 +24,10 @@ class BoxClock:
         return self._latest_us / 1e6
 
     def add_ping(self, sent_s: float, reported_us: int, answered_s: float) -> None:
-        self._pings.append((self.unwrap_s(reported_us), sent_s, answered_s))
+        box_s = self.unwrap_s(reported_us)
+        if self._pings and box_s - self._pings[-1][0] > 1.02 * (answered_s - self._pings[-1][1]) + _JUMP_S:
+            self._pings.clear()  # The computer was suspended, and its clock stood still.
+        self._pings.append((box_s, sent_s, answered_s))
         while self._pings[0][1] < answered_s - _MEMORY_S:
             self._pings.popleft()
 

@@ -94,6 +94,13 @@ class OverviewScreen(RigScreen):
             ),
             f"Clips not collected yet: {study.clips_to_collect} (press c)": study.clips_to_collect,
             f"Cards still to import: {journeys.owed_cards(study)} (press c)": study.cards_owed,
+            f"Takes in no backup: {study.takes_without_backup} (run rig backup)": study.takes_without_backup,
+            **{
+                f"The backup {path} still has what {', '.join(participants)} withdrew (run rig backup)": True
+                for path, participants in study.backups_owed.items()
+            },
+            "The consent form is still the template, so nobody can be recorded": study.has_template_form
+            and not self.rig.snapshot.simulated,
             **dict.fromkeys(study.damage[:2], True),
         }
         found = [words.signed("warning", need) for need, applies in needs.items() if applies]

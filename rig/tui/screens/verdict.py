@@ -9,7 +9,7 @@ from textual.widgets import Static
 from rig.daemon.views import Snapshot, TransferView
 from rig.study.manifest import Manifest, Stream
 from rig.tui import words
-from rig.tui.dialogs import reason_form
+from rig.tui.dialogs import Pick, reason_form
 from rig.tui.screens.base import action
 from rig.tui.screens.session import SessionScreen
 from rig.tui.widgets.gallery import Gallery
@@ -43,6 +43,11 @@ class VerdictScreen(SessionScreen):
         session = self.rig.snapshot.session
         return session.review if session and self.is_idle else None
 
+    @property
+    def _rival(self) -> int | None:
+        session = self.rig.snapshot.session
+        return session.review_rival if session else None
+
     async def _picture_new_take(self) -> None:
         gallery = self.query_one(Gallery)
         if (take := self._take) and gallery.size.height and (take, gallery.tile_width) != self._pictured:
@@ -66,12 +71,16 @@ class VerdictScreen(SessionScreen):
         remedy = " Press b to refit it." * self._has_moved_camera
         warnings = [words.signed("warning", warning + remedy) for warning in take.warnings]
         by_hand = [words.signed("current", _STOP_BY_HAND.format(view)) for view in take.awaited_views]
+        if rival := self._rival:
+            warnings.append(words.signed("warning", f"Take {rival} of this trial is accepted. Only one can count."))
         self.put("views", words.lines([*problems, *warnings, *by_hand, table]))
         gallery.show({stream.view: stream.view for stream in take.streams if stream.state != "awaited"})
         if take.is_practice:
             self.offer("Put the practice take aside", self.action_accept)
         elif take.complaints:
             self.offer("Retake…", self.action_retake)
+        elif rival:
+            self.offer("Choose which take counts…", self.action_choose)
         else:
             self.offer("Accept the take", self.action_accept)
 
@@ -91,7 +100,7 @@ class VerdictScreen(SessionScreen):
         if take.complaints and not take.is_practice:
             form = reason_form(
                 "Accept a take that has faults",
-                "It stays flagged, with your reason.",
+                "It stays flagged, with your reason." + f" Take {self._rival} is rejected." * bool(self._rival),
                 "Accept all the same",
                 " ".join(take.overrides.values()),
             )
@@ -99,6 +108,15 @@ class VerdictScreen(SessionScreen):
                 return
             step, reason = self.rig.snapshot.step, answers["reason"]
         await self.rig.command("accept", step, take=take.take_id, reason=reason)
+
+    @action
+    async def action_choose(self) -> None:
+        if (take := self._take) and (rival := self._rival):
+            options = {"k": f"Keep take {rival}", "u": f"Use this one, take {take.take}"}
+            text = "The other take is kept too, and marked as rejected."
+            if answer := await self.app.push_screen_wait(Pick("Which take counts?", text, options)):
+                decision, chosen = ("reject", rival) if answer == "k" else ("accept", take.take)
+                await self.rig.command(decision, take=take.take_id, reason=f"The operator chose take {chosen}.")
 
     @action
     async def action_retake(self) -> None:

@@ -15,6 +15,7 @@ from rig.study.protocol import AnnotationLabel, Protocol
 # Boundaries set by hand miss each other by a frame, and the end of the video by a little more.
 _FRAME_S, _OVERRUN_S = 0.0405, 1.0
 _SHORTEST_S = 0.0005
+_FEWEST_TO_COMPARE = 2
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,13 @@ class Sheet:
     """One file's labels for one take. A tier that it does not mention, nor `replaces`, stays as it was."""
 
     path: Path
-    take: str
+    take: Take
     entries: list[Entry]
     replaces: tuple[str, ...] = ()
     elan_base: int | None = None
+    elan_project: str | None = None
+    # In words, how its times were understood.
+    reading: str = ""
 
 
 def vocabulary_of(protocol: Protocol, take: Take) -> list[AnnotationLabel]:
@@ -45,11 +49,14 @@ def vocabulary_of(protocol: Protocol, take: Take) -> list[AnnotationLabel]:
     return [*protocol.labels, *(AnnotationLabel(id=name, name=name, tier=tier) for name, tier in retired.items())]
 
 
-def checked_intervals(protocol: Protocol, take: Take, sheets: Sequence[Sheet]) -> list[Interval]:
-    if len(projects := [str(sheet.path) for sheet in sheets if sheet.elan_base is not None]) > 1:
+def checked_intervals(
+    protocol: Protocol, take: Take, sheets: Sequence[Sheet], stored: Sequence[Interval]
+) -> list[Interval]:
+    """What the sheets say, with those of the `stored` intervals that they leave as they are."""
+    if len(projects := [str(sheet.path) for sheet in sheets if sheet.elan_project]) > 1:
         raise InputError(
-            f"{' and '.join(projects)} are projects of one take, {take.name}, as after it was moved. "
-            "Keep the one that has the latest work, and move the rest away."
+            f"{' and '.join(projects)} are projects of one take, {take.name}, as two annotators would make them. "
+            "Keep the one that counts, and move the rest away."
         )
     entries = [entry for sheet in sheets for entry in sheet.entries]
     if len(entries) > MAX_INTERVALS:
@@ -59,7 +66,7 @@ def checked_intervals(protocol: Protocol, take: Take, sheets: Sequence[Sheet]) -
     vocabulary = [AnnotationLabel(id=IDLE, name=IDLE), *vocabulary_of(protocol, take)]
     found = {interval: entry for entry in entries for interval in _intervals(vocabulary, take, entry)}
     tiers = {tier for sheet in sheets for tier in sheet.replaces} | {one.tier for one in found}
-    kept = [one for one in take.labels.stored.intervals if one.tier not in tiers] if take.labels else []
+    kept = [one for one in stored if one.tier not in tiers]
     ordered = sorted([*found, *kept], key=lambda one: (one.start_s, one.end_s, one.label))
     gestures, reached_s = list[Interval](), 0.0
     for one in (one for one in ordered if one.tier == "gesture"):
@@ -73,7 +80,7 @@ def checked_intervals(protocol: Protocol, take: Take, sheets: Sequence[Sheet]) -
             reached_s = one.start_s
         gestures.append(one.changed(start_s=reached_s))
         reached_s = one.end_s
-    if reached_s < (end_s := round(take.duration_s, 6)):
+    if gestures and reached_s < (end_s := round(take.duration_s, 6)):
         gestures.append(Interval(tier="gesture", label=IDLE, start_s=reached_s, end_s=end_s))
     return [*_with_idle_joined(gestures), *(one for one in ordered if one.tier == "error")]
 
@@ -88,9 +95,11 @@ def _intervals(vocabulary: list[AnnotationLabel], take: Take, entry: Entry) -> I
             f"{entry.where}: it lasts until {entry.end_s:.2f} s, but {take.name} ends at {take.duration_s:.2f} s. "
             "Check the take, and give --unit if the times are not seconds from the cue."
         )
-    texts = [entry.text] if _matches(vocabulary, entry.text) else re.split(r"[;,+|/\s]+", entry.text.strip(" ;,"))
+    texts = (
+        [entry.text] if matching_labels(vocabulary, entry.text) else re.split(r"[;,+|/\s]+", entry.text.strip(" ;,"))
+    )
     for text in texts:
-        matches = _matches(vocabulary, text)
+        matches = matching_labels(vocabulary, text)
         if len(matches) > 1:
             raise InputError(f"{entry.where}: {text!r} could be {' or '.join(one.id for one in matches)}. Use the id.")
         if not matches:
@@ -100,7 +109,7 @@ def _intervals(vocabulary: list[AnnotationLabel], take: Take, entry: Entry) -> I
         yield Interval(tier=matches[0].tier, label=matches[0].id, start_s=start_s, end_s=end_s)
 
 
-def _matches(vocabulary: list[AnnotationLabel], text: str) -> list[AnnotationLabel]:
+def matching_labels(vocabulary: Sequence[AnnotationLabel], text: str) -> list[AnnotationLabel]:
     """By id, by name, or by both, as in "S7 - tie a knot"."""
     words = re.findall(r"\w+", text.casefold())
 
@@ -120,42 +129,73 @@ def _with_idle_joined(gestures: list[Interval]) -> list[Interval]:
     return joined
 
 
-def import_sheets(
-    study: Study, sheets: Sequence[Sheet], replace: bool = False
-) -> Iterator[tuple[Take, Labelling, bool]]:
-    """Each take with its labels, and whether they are new. Nothing is kept unless every sheet is sound."""
+@dataclass(frozen=True)
+class ImportedLabels:
+    take: Take
+    labelling: Labelling
+    is_new: bool
+    # How many intervals of the version before it are not in it, not counting idle ones.
+    replaced: int = 0
+
+
+def import_sheets(study: Study, sheets: Sequence[Sheet], replace: bool = False) -> list[ImportedLabels]:
+    """Nothing is kept unless every sheet is sound."""
     by_take: dict[Take, list[Sheet]] = {}
     for sheet in sheets:
-        try:
-            by_take.setdefault(study.take(sheet.take), []).append(sheet)
-        except InputError as error:
-            raise InputError(f"{sheet.path}: {error} Name the take with --take, or in a column `take`.") from error
-    checked = {take: checked_intervals(study.protocol, take, own) for take, own in by_take.items()}
-    with derived_lock(study.root):
-        versions = {take: _next_version(take, by_take[take][0], own, replace) for take, own in checked.items()}
-        for take, (labelling, is_new) in versions.items():
-            if is_new:
-                keep(study.root, labels_file(labelling.take_id, labelling.version), labelling)
-            yield take, labelling, is_new
+        by_take.setdefault(sheet.take, []).append(sheet)
+    with derived_lock(study.root):  # Before the stored labels are read, so that no other import is lost.
+        results = [_next_version(study.protocol, take, own, replace) for take, own in by_take.items()]
+        new = (result.labelling for result in results if result.is_new)
+        keep(study.root, {labels_file(one.take_id, one.version): one.to_json() for one in new})
+    return results
 
 
-def _next_version(take: Take, sheet: Sheet, intervals: list[Interval], replace: bool) -> tuple[Labelling, bool]:
-    take_id, base = take.manifest.take_id, sheet.elan_base
+def _next_version(protocol: Protocol, take: Take, sheets: Sequence[Sheet], replace: bool) -> ImportedLabels:
+    take_id, project = take.manifest.take_id, next((sheet for sheet in sheets if sheet.elan_project), sheets[0])
     if not take.folder.exists():
         raise RefusedError(f"{take.name} was moved or erased just now. Import again.")
     stored = [one.stored for at in versions_of(take.root, take_id) if (one := read_labels(take.root, take_id, at))]
-    latest = stored[-1] if stored else None
-    if latest and _are_alike(latest.intervals, intervals):
-        return latest, False
-    if latest and base is not None and not replace and base not in (latest.version, latest.elan_base):
-        if any(one.version >= base and _are_alike(one.intervals, intervals) for one in stored):
-            return latest, False  # Nobody has worked in the project since.
-        raise RefusedError(
-            f"{sheet.path} lacks the changes of version {latest.version} of its take's labels, which came from "
-            "elsewhere. Import it with --replace to overrule them, or move it away and export the project again."
-        )
-    version = latest.version + 1 if latest else 1
-    return Labelling(take_id=take_id, version=version, intervals=intervals, elan_base=base), True
+    intervals = checked_intervals(protocol, take, sheets, stored[-1].intervals if stored else [])
+    labelling = Labelling(
+        take_id=take_id,
+        version=stored[-1].version + 1 if stored else 1,
+        intervals=intervals,
+        elan_base=project.elan_base,
+        elan_project=project.elan_project,
+    )
+    if not stored:
+        return ImportedLabels(take, labelling, is_new=True)
+    latest = stored[-1]
+    if _are_alike(latest.intervals, intervals):
+        return ImportedLabels(take, latest, is_new=False)
+    if project.elan_project and not replace and project.elan_base != latest.version:
+        if any(one.version >= (project.elan_base or 0) and _are_alike(one.intervals, intervals) for one in stored):
+            return ImportedLabels(take, latest, is_new=False)  # Nobody has worked in the project since.
+        if not _carries_on(labelling, stored):
+            raise RefusedError(
+                f"{project.path} lacks the work in version {latest.version} of its take's labels, which came from "
+                "another file or another annotator. Import it with --replace to overrule that, or move it away and "
+                "export the project again."
+            )
+    return ImportedLabels(take, labelling, is_new=True, replaced=len(_work_in(latest) - _work_in(labelling)))
+
+
+def _carries_on(new: Labelling, stored: list[Labelling]) -> bool:
+    """Whether a project is a later state of the latest version, and not someone else's work beside it."""
+    latest, base = stored[-1], [version for version in stored if version.version == new.elan_base]
+    added = _work_in(latest).difference(*map(_work_in, base))
+    removed = set().union(*map(_work_in, base)) - _work_in(latest)
+    if added <= _work_in(new) and not removed & _work_in(new):
+        return True
+    # A second annotator's file may have been saved in the first one's place. Then hardly any interval is the same.
+    is_all_new = len(added) >= _FEWEST_TO_COMPARE and not added & _work_in(new)
+    return (latest.elan_project, latest.elan_base) == (new.elan_project, new.elan_base) and not is_all_new
+
+
+def _work_in(labelling: Labelling) -> set[tuple[str, int, int]]:
+    """In ELAN's whole milliseconds."""
+    spans = ((one.label, round(one.start_s * 1000), round(one.end_s * 1000)) for one in labelling.intervals)
+    return {span for span in spans if span[0] != IDLE}
 
 
 def _are_alike(ours: list[Interval], theirs: list[Interval]) -> bool:
