@@ -94,7 +94,7 @@ def _export(
         print(f"{out}, for the purpose {found.purpose!r}. {counts}")
     for name, problem in bad_takes.items():
         say(f"Left out the video of {name}: {problem}")
-    if bad_takes:
+    if bad_takes or found.damage:
         raise typer.Exit(1)
 
 

@@ -123,6 +123,9 @@ def import_labels(
     found, reading = opened(study), Reading(fps, unit, first_frame, view, take, end_frame, tuple(tier or ()))
     if not (sheets := read_sheets(files, found, reading, say)):
         raise RefusedError("No file holds a label. If they are ELAN projects, save them first.")
+    results = import_sheets(found, sheets, replace)
+    if overruled := sum(bool(result.replaced) for result in results):
+        say(f"Takes whose earlier labels were replaced: {overruled}. `rig labels show --version` still gives those.")
     rows: list[dict[str, object]] = [
         {
             "take": result.take.name,
@@ -131,7 +134,7 @@ def import_labels(
             "intervals": len(result.labelling.intervals),
             "replaced": result.replaced,
         }
-        for result in import_sheets(found, sheets, replace)
+        for result in results
     ]
     _print_rows(rows, as_json=as_json)
 
@@ -201,7 +204,7 @@ def mask(
     elif stored:
         covers = "; ".join(map(str, stored.covers)) or "none"
         print(f"{name}, in {stored.size[0]}x{stored.size[1]}: crop {stored.crop or 'none'}, covers {covers}.")
-    for ((width, height), _), takes in unchecked_takes(changed, name).items():
+    for ((width, height), *_), takes in unchecked_takes(changed, name).items():
         say(
             f"Takes of {width}x{height} pixels in which {name} is left out, for lack of a mask: {len(takes)}. "
             f"Run `rig mask {name} --take {takes[0].manifest.folder}` with --cover, --crop or --whole."

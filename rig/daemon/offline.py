@@ -80,7 +80,7 @@ def _call_directly(client: Client, name: str, arguments: dict[str, object]) -> A
             try:
                 return to_jsonable_python(study_commands.handle(store, request.command, request.operator))
             finally:
-                if isinstance(request.command, messages.Withdraw | messages.Consent):
+                if isinstance(request.command, messages.Withdraw):
                     _remove_sound(store, request.operator)
         assert isinstance(request.command, messages.Import)
         with closing(Workers()) as workers:

@@ -169,7 +169,7 @@ class Service:
             controller.advance_step()
         if isinstance(command, m.Erase):
             self._replies.clear()  # They may hold the participant's notes.
-        if isinstance(command, m.Erase | m.Withdraw | m.Consent):
+        if isinstance(command, m.Erase | m.Withdraw):
             controller.start_automatic_job()
         return result
 

@@ -16,7 +16,7 @@ from rig.daemon.views import Thumbnail
 from rig.errors import MediaError
 from rig.media.clip import middle_picture
 from rig.study.decisions import find_take
-from rig.study.masks import Mask, Masks, read_masks
+from rig.study.masks import Mask, Masks, Shape, read_masks
 
 # A source that is still opening is left for the next request, so that it does not hold up the others' pictures.
 _PATIENCE_S = 3.0
@@ -53,7 +53,7 @@ async def thumbnails(controller: Controller, take_name: str | None, width_px: in
 
 def _masked_preview(rgb: Pixels, view: str, masks: Masks) -> Pixels:
     """A live view need not have its recordings' shape, and the operator at the bench must see it all the same."""
-    mask = masks.for_shape(view, (rgb.shape[1], rgb.shape[0])) or masks.views[view][-1]
+    mask = masks.for_shape(view, Shape((rgb.shape[1], rgb.shape[0]))) or masks.views[view][-1]
     return mask.cropped(rgb)
 
 

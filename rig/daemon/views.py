@@ -137,7 +137,7 @@ class StudyView(Model):
     # Those of them that are in no backup yet.
     clips_without_backup: int
     takes_without_backup: int
-    # By a backup's path, the participants whose erasure or withdrawal of sound has not reached it.
+    # By a backup's path, the participants whose erasure or withdrawal has not reached it.
     backups_owed: dict[str, list[str]]
     # Nobody real can be recorded until the consent form is replaced or waived.
     has_template_form: bool

@@ -5,21 +5,23 @@ import os
 import re
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from rig.dataset.take import Take, listed
-from rig.errors import InputError, RefusedError
+from rig.errors import InputError, MediaError, RefusedError
 from rig.study.base import read_json
 from rig.study.consent import usable_scopes
 from rig.study.contents import Contents
 from rig.study.derived import ExportContents, Person
 from rig.study.home import EXPORT_FILE, PROTOCOL_FILE, STUDY_FILE, find_data
 from rig.study.journal import JOURNAL_FILE
-from rig.study.manifest import MANIFEST_FILE, STATUSES, Manifest, pseudonym_in
+from rig.study.manifest import IMPORTED_FROM, MANIFEST_FILE, PIXEL_ASPECT, ROTATION, STATUSES, Manifest, pseudonym_in
 from rig.study.masks import Masks, read_masks
 from rig.study.protocol import RECORD_SCOPE, TRAINING_SCOPE, Protocol, choose, read_protocol
+lazy from rig.media.clip import Clip
 
 # The study team's own use, which consent to be recorded covers.
 OWN_USE = "study"
@@ -123,11 +125,29 @@ def open_study(
     found, manifests = _read_study(root) if (root / STUDY_FILE).exists() else _read_hand_over(root)
     stored_masks = read_masks(root) if masks else Masks()
     takes = [
-        Take(root, manifest, found.people[manifest.participant].group, stored_masks, sync_within_frames)
+        Take(
+            root,
+            _with_known_shapes(root, manifest, stored_masks),
+            found.people[manifest.participant].group,
+            stored_masks,
+            sync_within_frames,
+        )
         for manifest in sorted(manifests, key=lambda one: (int(one.participant[1:]), one.stem))
         if manifest.participant in found.people
     ]
     return replace(found, masks=stored_masks, _takes=takes).also_for(purpose)
+
+
+def _with_known_shapes(root: Path, take: Manifest, masks: Masks) -> Manifest:
+    """Format 1 did not note how an imported recording is turned and stretched, which decides the mask that fits it."""
+    for stream in take.streams:
+        if stream.view in masks.views and IMPORTED_FROM in stream.settings and ROTATION not in stream.settings:
+            with suppress(MediaError):  # Whatever reads the video will say so.
+                clip = Clip.open(root / take.folder / str(stream.file))
+                rotation_degrees = clip.picture(clip.keyframe_near(0)).rotation_degrees % 360
+                shape = {PIXEL_ASPECT: str(clip.pixel_aspect), ROTATION: rotation_degrees}
+                take = take.with_stream(stream.changed(settings=shape | stream.settings))
+    return take
 
 
 def _read_study(root: Path) -> tuple[Study, list[Manifest]]:

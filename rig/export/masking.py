@@ -10,7 +10,7 @@ from rig.errors import InputError
 from rig.study.base import describe
 from rig.study.derived import derived_lock
 from rig.study.manifest import ENDOSCOPE, Stream
-from rig.study.masks import Mask, Masks, read_masks, shape_of, write_masks
+from rig.study.masks import Mask, Masks, Shape, read_masks, write_masks
 from rig.study.protocol import choose
 
 
@@ -31,37 +31,37 @@ class MaskChange:
 def change_mask(study: Study, view: str, change: MaskChange) -> tuple[str, Mask | None]:
     """Covers are added to those that there are, so that no slip uncovers anything."""
     name = _view_named(study, view, may_be_new=change.size is not None)
-    size, rotation_degrees = _shape_meant(study, name, change)
+    shape = _shape_meant(study, name, change)
     is_new_work = bool(change.crop or change.covers or change.is_whole)
-    if is_new_work and not all(size):
+    if is_new_work and not all(shape.size):
         raise InputError(f"{name} has no take yet to tell its picture size. Add --size, as in 1920x1080.")
     if not is_new_work and not change.clear:
-        return name, study.masks.for_shape(name, size, rotation_degrees)
+        return name, study.masks.for_shape(name, shape)
     with derived_lock(study.root):
         views = dict(read_masks(study.root).views)
         own = [] if change.clear else list(views.get(name, []))
         if is_new_work:
-            old = Masks(views={name: own}).for_shape(name, size, rotation_degrees) if own else None
-            new = _changed(name, old or Mask(size=size, rotation_degrees=rotation_degrees), size, change)
+            old = Masks(views={name: own}).for_shape(name, shape) if own else None
+            new = _changed(name, old or Mask(**shape._asdict()), shape.size, change)
             own = [*(mask for mask in own if mask != old), new]
         views[name] = own
         write_masks(study.root, masks := Masks(views={view: kept for view, kept in views.items() if kept}))
-    return name, masks.for_shape(name, size, rotation_degrees)
+    return name, masks.for_shape(name, shape)
 
 
-def unchecked_takes(study: Study, view: str) -> dict[tuple[tuple[int, int], int], list[Take]]:
+def unchecked_takes(study: Study, view: str) -> dict[Shape, list[Take]]:
     """By their shape, the takes in which this view is left out for lack of a mask."""
-    unchecked: dict[tuple[tuple[int, int], int], list[Take]] = {}
+    unchecked: dict[Shape, list[Take]] = {}
     for take, stream in _saved_streams(study, view):
         if study.masks.for_stream(stream) is None:
-            unchecked.setdefault(shape_of(stream), []).append(take)
+            unchecked.setdefault(Shape.of(stream), []).append(take)
     return unchecked
 
 
 def preview_png(study: Study, view: str, change: MaskChange) -> bytes:
     shape = _shape_meant(study, view, change)
     shown = [
-        (shape_of(segment.stream) == shape, take, float(segment.clock_s.mean()) - take.views[view].cue_s)
+        (Shape.of(segment.stream) == shape, take, float(segment.clock_s.mean()) - take.views[view].cue_s)
         for take in ([study.take(change.take)] if change.take else _in_order(study))
         if view in take.views
         for segment in take.views[view].segments
@@ -85,17 +85,15 @@ def _changed(name: str, old: Mask, size: tuple[int, int], change: MaskChange) ->
         raise InputError(f"{name}: {describe(error)}") from error
 
 
-def _shape_meant(study: Study, view: str, change: MaskChange) -> tuple[tuple[int, int], int]:
+def _shape_meant(study: Study, view: str, change: MaskChange) -> Shape:
     take = study.take(change.take) if change.take else None
     streams = [stream for own, stream in _saved_streams(study, view) if take in (None, own)]
     if take and not streams:
         raise InputError(f"{take.name} has no video of {view}. Name another take.")
     # A recording that changes its format has several shapes, and the one that lacks a mask is meant.
     unchecked = [stream for stream in streams if take and study.masks.for_stream(stream) is None]
-    size, rotation_degrees = shape_of((unchecked[:1] or streams)[-1]) if streams else ((0, 0), 0)
-    if change.size:
-        size = change.size[0], change.size[1]
-    return size, rotation_degrees
+    shape = Shape.of((unchecked[:1] or streams)[-1]) if streams else Shape((0, 0))
+    return shape._replace(size=(change.size[0], change.size[1])) if change.size else shape
 
 
 def _view_named(study: Study, name: str, may_be_new: bool) -> str:

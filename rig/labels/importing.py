@@ -1,8 +1,9 @@
 """Checking what annotators made, and keeping it as a new version of a take's labels."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from rig.dataset import Study, Take
@@ -64,7 +65,11 @@ def checked_intervals(
             f"{sheets[0].path} has more than {MAX_INTERVALS:,} intervals for one take. Join equal neighbours."
         )
     vocabulary = [AnnotationLabel(id=IDLE, name=IDLE), *vocabulary_of(protocol, take)]
-    found = {interval: entry for entry in entries for interval in _intervals(vocabulary, take, entry)}
+    by_sheet = [
+        {one: entry for entry in sheet.entries for one in _intervals(vocabulary, take, entry)} for sheet in sheets
+    ]
+    found = {interval: entry for own in by_sheet for interval, entry in own.items()}
+    _refuse_second_opinions(take, by_sheet, sheets)
     tiers = {tier for sheet in sheets for tier in sheet.replaces} | {one.tier for one in found}
     kept = [one for one in stored if one.tier not in tiers]
     ordered = sorted([*found, *kept], key=lambda one: (one.start_s, one.end_s, one.label))
@@ -83,6 +88,19 @@ def checked_intervals(
     if gestures and reached_s < (end_s := round(take.duration_s, 6)):
         gestures.append(Interval(tier="gesture", label=IDLE, start_s=reached_s, end_s=end_s))
     return [*_with_idle_joined(gestures), *(one for one in ordered if one.tier == "error")]
+
+
+def _refuse_second_opinions(take: Take, by_sheet: Sequence[Iterable[Interval]], sheets: Sequence[Sheet]) -> None:
+    """Files may share a take out by tier or by time, but two that label the same stretch are two annotators'."""
+    for tier in ("gesture", "error"):
+        spans = [
+            (min(one.start_s for one in own), max(one.end_s for one in own), str(sheet.path))
+            for intervals, sheet in zip(by_sheet, sheets, strict=True)
+            if (own := [one for one in intervals if one.tier == tier])
+        ]
+        for (_, end_s, first), (start_s, _, second) in pairwise(sorted(spans)):
+            if start_s < end_s - _FRAME_S:
+                raise InputError(f"{first} and {second} both have {tier}s of {take.name}. Import the one that counts.")
 
 
 def _intervals(vocabulary: list[AnnotationLabel], take: Take, entry: Entry) -> Iterator[Interval]:

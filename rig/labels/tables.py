@@ -53,10 +53,10 @@ class TableReader:
         if unused := [name for name in names if name not in used and not _RATE_COLUMN.fullmatch(name)]:
             self._tell(f"{path}: read {', '.join(read)}; ignored {', '.join(unused)}.")
         titles = [sheet_name, *lines[: rows[0].line - 2]] if kind == _PLAIN else [sheet_name]
-        sheets = []
+        sheets, unit = [], (kind == _PLAIN and self._reading.unit) or columns.unit(path)  # A tool's format has its own.
         for take, own in self._by_take(path, rows, columns, sheet_name, kind == _PLAIN).items():
             stated = [f"{row.cells[name]} fps" for name in filter(_RATE_COLUMN.fullmatch, names) for row in own]
-            edges_s, how = self._edges_s(own, rows, columns, take, [*titles, *set(stated)])
+            edges_s, how = self._edges_s(own, rows, columns, unit, take, [*titles, *set(stated)])
             entries = _entries(own, columns, edges_s)
             sheets.append(Sheet(path, take, entries, ("error",) * columns.has_errors, reading=f"{kind}, {how}"))
         return sheets
@@ -99,11 +99,10 @@ class TableReader:
         return None
 
     def _edges_s(
-        self, rows: list[Row], whole_table: list[Row], columns: Columns, take: Take, remarks: list[str]
+        self, rows: list[Row], whole_table: list[Row], columns: Columns, unit: Unit, take: Take, remarks: list[str]
     ) -> tuple[Floats, str]:
         """The starts and the ends on the aligned timeline, and in words how they were read."""
         path, reading, rate = rows[0].path, self._reading, None
-        unit = reading.unit or columns.unit(path)
         timecodes = [
             text for row in rows for name in (columns.start, columns.end) if is_timecode(text := row.cells[name])
         ]

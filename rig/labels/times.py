@@ -109,7 +109,7 @@ def _rates_of_folder(path: Path) -> set[float]:
         with suppress(InputError):
             if fps := read_json(ExportContents, folder / EXPORT_FILE).fps:
                 return {fps}
-    return _rates_in(folders[0].name)
+    return next(filter(None, (_rates_in(folder.name) for folder in folders)), set())
 
 
 def is_timecode(text: str) -> bool:

@@ -142,6 +142,9 @@ def _runs(rows: list[Row]) -> Iterator[Row]:
             raise row.error("its frame does not come after the one above. Sort the rows, with one for each frame.")
     steps = sorted(later - earlier for earlier, later in pairwise(places))
     step = steps[len(steps) // 2] if steps else 1
+    labels = [[row.cells[name] for name in label_columns(list(row.cells))] for row in rows]
+    if column == "frame" and steps and steps[-1] > 1 and all(above != below for above, below in pairwise(labels)):
+        raise rows[-1].error("these rows may mark only where each label begins. Give them a start and an end.")
     # Where rows are left out, the label ends.
     following = pairwise([*places, math.inf])
     ends = [later if later - place < 1.5 * step else place + step for place, later in following]

@@ -100,7 +100,7 @@ def entries_of_kind(root: Path, actions: Collection[str], from_byte: int = 0) ->
     """Damaged lines are passed over; `rig verify` names them."""
     wanted = re.compile(f'"action":"({"|".join(actions)})"'.encode())
     with suppress(FileNotFoundError), (root / AUDIT_FILE).open("rb") as lines:
-        lines.seek(from_byte)
+        lines.seek(from_byte if from_byte <= (root / AUDIT_FILE).stat().st_size else 0)  # It may have been cut short.
         for line in filter(wanted.search, lines):
             with suppress(ValidationError):
                 yield AuditEntry.model_validate_json(line)

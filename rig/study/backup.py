@@ -18,7 +18,7 @@ from rig.litter import entries_of, files_below
 from rig.locks import holding
 from rig.passwords import without_passwords
 from rig.study import ledger
-from rig.study.audit import REASONS_FILE, first_broken_line, logged_takes
+from rig.study.audit import REASONS_FILE, entries_of_kind, first_broken_line, logged_takes, steps_to_forget
 from rig.study.base import read_json
 from rig.study.copies import (
     BACKUPS_FILE,
@@ -160,8 +160,7 @@ class _Backup:
         if not self._take_over_exports():
             damaged[self._root / EXPORTS_FILE] = ""
         self._remember(lambda backup: backup)  # However this run ends, an erasure must know of the copy.
-        for receipt in set(self._root.glob("erasures/P*.json")) - damaged.keys():
-            self._erase(read_json(Erasure, receipt))
+        self._erase([read_json(Erasure, path) for path in self._root.glob("erasures/P*.json") if path not in damaged])
         # Before the takes, so that every take in the copied log is one that the loop below finds.
         self._copy_all_but_takes(damaged)
         safe = {}
@@ -213,6 +212,8 @@ class _Backup:
 
     def _copy_all_but_takes(self, damaged: dict[Path, str]) -> None:
         editable = {self._root / PROTOCOL_FILE, *own_files(self._root)}
+        if not (self._destination / ledger.LEDGER_FILE).exists():  # Then nothing tells whose masks and splits it has.
+            editable |= {self._root / MASKS_FILE, *self._root.glob("splits/*")}
         for path in files_below(self._root):
             relative = path.relative_to(self._root)
             # A download that is not final may still have its sound, and its card has it anyway.
@@ -322,12 +323,21 @@ class _Backup:
         self._report.copied_bytes += found.st_size
         return True
 
-    def _erase(self, erasure: Erasure) -> None:
+    def _erase(self, erasures: list[Erasure]) -> None:
         """Also takes that the copy still has under another participant, from before a move."""
-        doomed = list((self._destination / participant_folder(erasure.participant)).glob("ses-*"))
-        doomed += (self._destination / participant_folder(erasure.participant)).glob(REASONS_FILE)
-        for path in [*doomed, *paths_of_takes(self._destination, erasure.take_ids)]:
+        if not erasures:
+            return
+        take_ids = [take_id for erasure in erasures for take_id in erasure.take_ids]
+        doomed = [folder for folder, take_id in self._copied_takes().items() if take_id in take_ids]
+        for folder in (self._destination / participant_folder(erasure.participant) for erasure in erasures):
+            doomed += [*folder.glob("ses-*"), folder / REASONS_FILE]
+        for path in [*doomed, *paths_of_takes(self._destination, take_ids)]:
             self._remove(path)
+        for step in list(steps_to_forget(self._destination, take_ids)):
+            if step.text:
+                self._disk.write(self._destination / step.path, step.text.encode())
+            else:
+                self._remove(self._destination / step.path)
 
     def _remove_superseded(self, safe: dict[str, Path]) -> None:
         for folder, take_id in self._copied_takes().items():
@@ -345,10 +355,18 @@ class _Backup:
                 self._remove(path)
 
     def _copied_takes(self) -> dict[Path, str]:
+        """A folder whose manifest is damaged is known by the audit log, if its take has since been moved."""
+        moves = {
+            str(entry.details["from"]): entry.details["take_id"] for entry in entries_of_kind(self._root, ["move"])
+        }
         takes = {}
         for folder in self._destination.glob(_TAKES):
-            with suppress(InputError):
+            try:
                 takes[folder] = read_json(Manifest, folder / MANIFEST_FILE).take_id
+            except InputError:
+                name = folder.relative_to(self._destination).as_posix()
+                if name in moves and not (self._root / name).exists():
+                    takes[folder] = str(moves[name])
         return takes
 
     def _remove(self, path: Path) -> None:

@@ -7,8 +7,9 @@ from rig.errors import InputError, RefusedError
 from rig.study.audit import Act
 from rig.study.base import MAX_DOCUMENT_BYTES, now_utc
 from rig.study.contents import Contents
-from rig.study.copies import exports_to_recall
+from rig.study.copies import exports_to_recall, known_backups
 from rig.study.home import PROTOCOL_FILE
+from rig.study.ledger import RESTORE_OR_ACCEPT
 from rig.study.manifest import ConsentBasis
 from rig.study.protocol import AUDIO_SCOPE, RECORD_SCOPE, choose, is_template
 from rig.study.records import ConsentEvent, ConsentHistory, Participant, Withdrawal, form_file
@@ -94,6 +95,11 @@ def record_consent(
     """The whole answer to the current form: a scope that is not granted is declined."""
     refuse_if_erased(participant)
     event = _event(store, participant, "consent", _known_scopes(store, granted), operator).changed(method=method)
+    if event.scopes.get(AUDIO_SCOPE) is False and _has_sound(store, participant.id):
+        raise RefusedError(
+            f"Nothing was recorded: this answer leaves out {AUDIO_SCOPE}, so {participant.id}'s stored sound would be "
+            f"deleted for good. If that is their wish, withdraw the scope {AUDIO_SCOPE} first."
+        )
     _append(store, participant.changed(state="active"), event, operator)
     return event
 
@@ -115,8 +121,15 @@ def consequences_of_withdrawing(store: Store, participant: str, scopes: Collecti
         exports = exports_to_recall(store.root, participant, [take.take_id for take in takes], scopes)
     except InputError as error:
         raise InputError(f"The withdrawal is recorded, but the exports to recall are not known. {error}") from error
-    has_sound = any(stream.audio for take in takes for stream in take.streams)
-    return Withdrawal(exports_to_recall=exports, removes_sound=has_sound and AUDIO_SCOPE in scopes)
+    return Withdrawal(
+        exports_to_recall=exports,
+        backups=[backup.path for backup in known_backups(store.root)],
+        removes_sound=AUDIO_SCOPE in scopes and _has_sound(store, participant),
+    )
+
+
+def _has_sound(store: Store, participant: str) -> bool:
+    return any(stream.audio for take in store.takes_of(participant) for stream in take.streams)
 
 
 def stop_recording(store: Store, participant: Participant, operator: str) -> None:
@@ -146,7 +159,7 @@ def _known_scopes(store: Store, names: Iterable[str]) -> set[str]:
 def _history(store: Store, participant: str) -> ConsentHistory:
     path = store.root / "consent" / f"{participant}.json"
     if participant not in store.consents and path.exists():
-        raise RefusedError(f"{path} is damaged, and a new event would overwrite it. Restore it from a backup.")
+        raise RefusedError(f"{path} is damaged, and a new event would overwrite it. {RESTORE_OR_ACCEPT}")
     return store.consents.get(participant, ConsentHistory(participant=participant))
 
 

@@ -9,6 +9,8 @@ from rig.errors import InputError
 from rig.study.audit import with_consent_events
 from rig.study.base import MAX_DOCUMENT_BYTES, parse_toml, read_json
 from rig.study.home import PROTOCOL_FILE, STUDY_FILE
+from rig.study.journal import lasting_mismatches
+from rig.study.ledger import RESTORE_OR_ACCEPT
 from rig.study.manifest import MANIFEST_FILE, Manifest, participant_folder, pseudonym_in, session_folder
 from rig.study.protocol import Protocol
 from rig.study.records import (
@@ -73,6 +75,11 @@ class Contents:
             *self._read_all(CalibrationRecord, f"calibration/*/{CALIBRATION_FILE}"),
         ):
             self._remember(record)
+        # An older version may lack a withdrawal.
+        consent_files = {str(path_of(history)): participant for participant, history in self.consents.items()}
+        for name, problem in lasting_mismatches(self.root, consent_files).items():
+            self.damage.append(f"{self.root / name}: {problem}. {RESTORE_OR_ACCEPT}")
+            del self.consents[consent_files[name]]
         # A record that is lost or damaged may hold a refusal, which no waiver overrules.
         self.beyond_waiver = {path.stem for path in self.root.glob("consent/P*.json")}
         self.beyond_waiver |= with_consent_events(self.root) if self.protocol.consent.waiver else set()

@@ -12,9 +12,9 @@ from rig.errors import InputError
 from rig.study.audit import entries_of_kind
 from rig.study.base import Model, Text, describe, read_json
 from rig.study.contents import Contents
-from rig.study.derived import RESTORE_OR_ACCEPT, ExportRecord, keep
+from rig.study.derived import ExportRecord, keep
 from rig.study.home import work_folder
-from rig.study.ledger import EXPORTS_FILE, mismatches
+from rig.study.ledger import EXPORTS_FILE, RESTORE_OR_ACCEPT, mismatches
 from rig.study.protocol import AUDIO_SCOPE, RECORD_SCOPE, TRAINING_SCOPE
 
 BACKUPS_FILE = "backups.json"
@@ -67,8 +67,8 @@ def takes_in_no_backup(study: Contents, backups: list[Backup]) -> set[str]:
 
 
 def deletions_owed(root: Path, backup: Backup) -> list[str]:
-    """The participants whose erased takes or withdrawn sound this backup still holds."""
-    later = entries_of_kind(root, ("erase", "remove-sound"), backup.audit_bytes)
+    """The participants whose erasure or withdrawal has not reached this backup."""
+    later = entries_of_kind(root, ("erase", "withdrawal", "remove-sound"), backup.audit_bytes)
     return sorted({str(entry.participant) for entry in later})
 
 

@@ -16,9 +16,8 @@ from rig.study import journal
 from rig.study.base import Inside, Key, Model, Pseudonym, Text
 from rig.study.disk import Disk
 from rig.study.home import STUDY_FILE, keep_private, work_folder
-from rig.study.ledger import mismatches
+from rig.study.ledger import RESTORE_OR_ACCEPT, mismatches
 
-RESTORE_OR_ACCEPT = "Restore it from a backup or, if it is right as it is, run `rig verify --accept` on the study."
 IDLE = "idle"
 MAX_INTERVALS = 20_000
 _LOCK_WAIT_S = 30

@@ -5,6 +5,7 @@ next finishes what a crash interrupted.
 """
 
 import hashlib
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Literal
@@ -57,7 +58,17 @@ def finish_interrupted(disk: Disk, root: Path, journal_file: str = JOURNAL_FILE)
     return interrupted
 
 
-def paths_in_change(root: Path) -> set[str]:
+def lasting_mismatches(root: Path, names: Iterable[str], is_complete: bool = False) -> dict[str, str]:
+    """How these records differ from the ledger, leaving out those that are being changed just now."""
+    found = ledger.mismatches(root, names, is_complete)
+    for _ in range(2):
+        changing = _paths_in_change(root) if found else set()
+        settled = (name for name in found if not changing & {name, *map(str, PurePosixPath(name).parents)})
+        found = ledger.mismatches(root, settled, is_complete) if found else {}
+    return found
+
+
+def _paths_in_change(root: Path) -> set[str]:
     """What a change that is under way, or was interrupted, may have written by now."""
     paths = set()
     for name in (JOURNAL_FILE, DERIVED_JOURNAL_FILE):
@@ -75,7 +86,7 @@ def _take_steps(disk: Disk, root: Path, steps: list[Step], journal_file: str) ->
             hashes[step.path] = hashlib.sha256(data).hexdigest()
         elif step.action == "write_at":
             disk.write_at(path, step.offset, step.text.encode())
-            if step.path == ledger.AUDIT_FILE or _was_intact(root, step):
+            if _was_intact(root, step):
                 hashes[step.path] = ledger.hash_of(root, step.path)
         elif step.action == "remove":
             disk.remove(path)
@@ -90,5 +101,6 @@ def _take_steps(disk: Disk, root: Path, steps: list[Step], journal_file: str) ->
 
 def _was_intact(root: Path, step: Step) -> bool:
     """Adding a line to a damaged file must not make it pass for a sound one."""
-    known = ledger.read_ledger(root).get(step.path)
-    return not known or known[-1] == hashlib.sha256((root / step.path).read_bytes()[: step.offset]).hexdigest()
+    path, is_log = root / step.path, step.path == ledger.AUDIT_FILE
+    before = ledger.last_line_of(path, step.offset)[1] if is_log else path.read_bytes()[: step.offset]
+    return ledger.latest_hash(root, step.path) in (None, hashlib.sha256(before).hexdigest())

@@ -17,6 +17,7 @@ AUDIT_FILE = "audit.jsonl"
 EXPORTS_FILE = "exports.jsonl"
 # Studies of format 1 have only this: the names of their labels, masks and splits.
 _NAMES_FILE = "derived.txt"
+RESTORE_OR_ACCEPT = "Restore it from a backup or, if it is right as it is, run `rig verify --accept` on the study."
 UNKNOWN_HASH = "0" * 64
 _PATTERNS = (
     *("study.json", "rates.json", "masks.json", "backups.json", EXPORTS_FILE, AUDIT_FILE, _NAMES_FILE),
@@ -55,6 +56,12 @@ def read_ledger(root: Path) -> Ledger:
     for digest, name in _LINE.findall(text):
         ledger[name].append(digest)
     return dict(ledger)
+
+
+def latest_hash(root: Path, name: str) -> str | None:
+    """Much quicker than reading the whole ledger."""
+    text = _text_of(root / LEDGER_FILE)
+    return text[end - 64 : end] if (end := text.rfind(f"  {name}\n")) >= 64 else None
 
 
 def write_ledger(disk: Disk, root: Path, ledger: Ledger) -> None:
@@ -100,13 +107,14 @@ def _was_only_added_to(path: Path, digests: list[str]) -> bool:
     return False
 
 
-def last_line_of(path: Path) -> tuple[int, bytes]:
-    """Where the last whole line ends, and that line."""
+def last_line_of(path: Path, size_bytes: int | None = None) -> tuple[int, bytes]:
+    """Where the last whole line ends, and that line; of the first `size_bytes`, if given."""
     if not path.exists():
         return 0, b""
     with path.open("rb") as file:
-        start = file.seek(max(0, path.stat().st_size - _LONGEST_LINE_BYTES))
-        whole, newline, _ = file.read().rpartition(b"\n")
+        end = path.stat().st_size if size_bytes is None else size_bytes
+        start = file.seek(max(0, end - _LONGEST_LINE_BYTES))
+        whole, newline, _ = file.read(end - start).rpartition(b"\n")
     return start + len(whole + newline), whole.rpartition(b"\n")[2]
 
 

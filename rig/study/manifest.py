@@ -23,7 +23,7 @@ BOX, HOST = "box", "host"
 PRACTICE_RUN = 0
 # The setting of an imported stream that holds the hash of the file that it came from.
 IMPORTED_FROM = "source_sha256"
-# The setting that holds its pixels' shape, where its stored file cannot.
+# The setting that holds its pixels' shape, which PyAV cannot write into Matroska's own header.
 PIXEL_ASPECT = "pixel_aspect"
 # The setting that holds the turn that its file asks players for.
 ROTATION = "rotation_degrees"

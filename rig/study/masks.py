@@ -2,20 +2,35 @@
 
 import math
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import PositiveInt, model_validator
 
 from rig.errors import InputError
 from rig.study.base import Label, Model, read_json
-from rig.study.derived import RESTORE_OR_ACCEPT, keep
-from rig.study.ledger import read_ledger
-from rig.study.manifest import ROTATION, Stream
+from rig.study.derived import keep
+from rig.study.home import STUDY_FILE
+from rig.study.journal import lasting_mismatches
+from rig.study.ledger import RESTORE_OR_ACCEPT
+from rig.study.manifest import PIXEL_ASPECT, ROTATION, Stream
 lazy from rig.arrays import Pixels
 
 MASKS_FILE = "masks.json"
 # Left, top, width and height.
 Box = tuple[int, int, int, int]
+
+
+class Shape(NamedTuple):
+    """Of a stored picture, and how players are asked to turn and stretch it."""
+
+    size: tuple[int, int]
+    rotation_degrees: int = 0
+    pixel_aspect: str = "1"
+
+    @classmethod
+    def of(cls, stream: Stream) -> Shape:
+        size, settings = (stream.width or 0, stream.height or 0), stream.settings
+        return cls(size, int(settings.get(ROTATION, 0)), str(settings.get(PIXEL_ASPECT, 1)))
 
 
 class Mask(Model):
@@ -24,8 +39,8 @@ class Mask(Model):
     size: tuple[PositiveInt, PositiveInt] = (1, 1)
     crop: Box | None = None
     covers: list[Box] = []
-    # The turn that the recordings for which it was made ask players for.
     rotation_degrees: int = 0
+    pixel_aspect: str = "1"
 
     @model_validator(mode="after")
     def _is_within_the_picture(self) -> Self:
@@ -46,11 +61,15 @@ class Mask(Model):
     def is_empty(self) -> bool:
         return self.crop is None and not self.covers
 
-    def fits(self, size: tuple[int, int], rotation_degrees: int) -> bool:
+    def fits(self, shape: Shape) -> bool:
         """Whether a picture has the shape that this mask was made for, to within a pixel."""
-        (width, height), (own_width, own_height) = size, self.size
+        (width, height), (own_width, own_height) = shape.size, self.size
         is_in_proportion = abs(width * own_height - height * own_width) <= min(width, own_width)
-        return is_in_proportion and rotation_degrees == self.rotation_degrees
+        return is_in_proportion and shape._replace(size=self.size) == (
+            self.size,
+            self.rotation_degrees,
+            self.pixel_aspect,
+        )
 
     def kept(self, width: int, height: int) -> Box:
         """The crop in a picture of this size, rounded inwards to even pixels."""
@@ -105,28 +124,23 @@ class Masks(Model):
             return data | {"schema_version": 2, "views": views}
         return data
 
-    def for_shape(self, view: str, size: tuple[int, int], rotation_degrees: int = 0) -> Mask | None:
+    def for_shape(self, view: str, shape: Shape) -> Mask | None:
         """None if the view is masked, but nobody has checked pictures of this shape."""
         if not (masks := self.views.get(view)):
             return Mask()
-        fitting = [mask for mask in masks if mask.fits(size, rotation_degrees)]
-        return min(fitting, key=lambda mask: abs(mask.size[0] - size[0]), default=None)
+        fitting = [mask for mask in masks if mask.fits(shape)]
+        return min(fitting, key=lambda mask: abs(mask.size[0] - shape.size[0]), default=None)
 
     def for_stream(self, stream: Stream) -> Mask | None:
-        return self.for_shape(stream.view, *shape_of(stream))
-
-
-def shape_of(stream: Stream) -> tuple[tuple[int, int], int]:
-    """Its size and its turn."""
-    return (stream.width or 0, stream.height or 0), int(stream.settings.get(ROTATION, 0))
+        return self.for_shape(stream.view, Shape.of(stream))
 
 
 def read_masks(root: Path) -> Masks:
-    if (root / MASKS_FILE).exists():
-        return read_json(Masks, root / MASKS_FILE)
-    if MASKS_FILE in read_ledger(root):
-        raise InputError(f"{root / MASKS_FILE} is missing. {RESTORE_OR_ACCEPT}")
-    return Masks()
+    """Refuses a file that is lost or was put back, since it may hide too little."""
+    may_differ = (root / MASKS_FILE).exists() and not (root / STUDY_FILE).exists()  # Updating a hand-over changes it.
+    if not may_differ and (problem := lasting_mismatches(root, [MASKS_FILE]).get(MASKS_FILE)):
+        raise InputError(f"{root / MASKS_FILE}: {problem}. {RESTORE_OR_ACCEPT}")
+    return read_json(Masks, root / MASKS_FILE) if (root / MASKS_FILE).exists() else Masks()
 
 
 def write_masks(root: Path, masks: Masks) -> None:

@@ -172,11 +172,16 @@ class Withdrawal(Model):
     """What is left to do, outside the study, once someone's consent has narrowed."""
 
     exports_to_recall: list[Text] = []
+    backups: list[Text] = []
     removes_sound: bool = False
 
     def summary(self) -> str:
-        sound = "The sound is removed from their videos. Update every backup, and clear the cameras' cards.\n"
-        return f"{sound * self.removes_sound}Exports to recall: {', '.join(self.exports_to_recall) or 'none'}."
+        lines = [
+            self.removes_sound and "The sound is removed from their videos. Cards keep it until they are cleared.",
+            f"Exports to recall: {', '.join(self.exports_to_recall) or 'none'}.",
+            self.backups and f"Backups to update: {', '.join(self.backups)}.",
+        ]
+        return "\n".join(line for line in lines if isinstance(line, str))
 
 
 class Erasure(Model):

@@ -113,6 +113,10 @@ class Store(Contents):
             self._remember(record)
         self.revision += 1
 
+    def reload(self) -> None:
+        self._load()
+        self.revision += 1
+
     def checksums_of(self, take: Manifest) -> dict[str, str]:
         path = self.folder_of(take) / CHECKSUMS_FILE
         return read_checksums(path) if path.exists() else {}

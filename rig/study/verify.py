@@ -21,7 +21,7 @@ from rig.study.disk import sha256_of
 from rig.study.home import EXPORT_FILE, PROTOCOL_FILE, STUDY_FILE, downloads_folder, is_being_written
 from rig.study.journal import JOURNAL_FILE
 from rig.study.ledger import AUDIT_FILE
-from rig.study.manifest import CHECKSUMS_FILE, MANIFEST_FILE, Manifest, Stream
+from rig.study.manifest import CHECKSUMS_FILE, IMPORTED_FROM, MANIFEST_FILE, Manifest, Stream
 from rig.study.masks import MASKS_FILE
 from rig.study.protocol import read_protocol
 from rig.study.records import CALIBRATION_FILE, CalibrationRecord, form_file
@@ -206,7 +206,7 @@ def _check_files(pool: Executor, folder: Path, manifest: Manifest) -> Iterator[s
         yield f"{folder / name}: missing."
     hashes = {name: pool.submit(sha256_of, folder / name) for name in sorted(present & listed.keys(), reverse=True)}
     whole = [stream for stream in manifest.streams if {stream.file, stream.frames_file} <= hashes.keys()]
-    counted = [pool.submit(list, _check_frames(folder, stream)) for stream in whole]
+    counted = [pool.submit(list, _check_frames(folder, stream, manifest.status)) for stream in whole]
     actual = {name: job.result() for name, job in hashes.items()}
     changed = {name for name, digest in actual.items() if digest != listed[name]}
     changed |= {
@@ -219,13 +219,16 @@ def _check_files(pool: Executor, folder: Path, manifest: Manifest) -> Iterator[s
             yield from job.result()
 
 
-def _check_frames(folder: Path, stream: Stream) -> Iterator[str]:
+def _check_frames(folder: Path, stream: Stream, status: str) -> Iterator[str]:
     video, table = folder / str(stream.file), folder / str(stream.frames_file)
     try:
-        counts = {video: len(Clip.open(video)), table: table.read_bytes().count(b"\n") - 1}
+        counts = {video: len(clip := Clip.open(video)), table: table.read_bytes().count(b"\n") - 1}
     except RigError as error:
         yield f"{folder}: {error}"
         return
+    is_imported = IMPORTED_FROM in stream.settings and status != "rejected"
+    if is_imported and not (clip.keyframe_pts <= clip.pts[0]).any():
+        yield f"{video}: it begins between keyframes, and cannot be exported. Reject this take, and import it again."
     for path, count in counts.items():
         if count != stream.frames:
             yield f"{path}: {count} frames, but the manifest says {stream.frames}."

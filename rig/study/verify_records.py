@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from rig.errors import InputError, RefusedError
 from rig.study import ledger
@@ -12,7 +12,7 @@ from rig.study.copies import BACKUPS_FILE, Backups, read_register
 from rig.study.derived import Labelling, Split, derived_lock
 from rig.study.disk import sha256_of
 from rig.study.home import PROTOCOL_FILE, STUDY_FILE
-from rig.study.journal import paths_in_change
+from rig.study.journal import lasting_mismatches
 from rig.study.ledger import EXPORTS_FILE
 from rig.study.masks import MASKS_FILE, Masks
 from rig.study.protocol import read_protocol
@@ -60,11 +60,12 @@ def accept_records(store: Store, operator: str) -> list[str]:
         for _, problem in _unreadable(root):
             raise RefusedError(f"Only readable records can be accepted. {problem}")
         names = sorted(_against_ledger(root))
-        hashes = {name: ledger.hash_of(root, name) for name in names if (root / name).exists()}
         if names:
             store.commit(act=Act("accept-records", operator, details={"records": len(names)}))
-        ledger.add_to_ledger(store.disk, root, {name: hashes[name] for name in hashes.keys() - {ledger.AUDIT_FILE}})
-        ledger.drop_from_ledger(store.disk, root, set(names) - hashes.keys() - {ledger.AUDIT_FILE})
+        hashes = {name: ledger.hash_of(root, name) for name in names if (root / name).exists()}
+        ledger.add_to_ledger(store.disk, root, hashes)
+        ledger.drop_from_ledger(store.disk, root, set(names) - hashes.keys())
+    store.reload()
     return names
 
 
@@ -77,14 +78,9 @@ def _against_ledger(root: Path) -> dict[str, str]:
     if not is_complete:  # A hand-over, or a study of format 1: an erasure there leaves its labels' names listed.
         take_ids = set(logged_takes(root)) | {path.name for path in root.glob("labels/*")}
         names = {name for name in names if not name.startswith("labels/") or name.split("/")[1] in take_ids}
-    found = ledger.mismatches(root, names, is_complete)
-    if not (root / STUDY_FILE).exists():  # Updating a hand-over changes its masks and splits.
-        return {name: problem for name, problem in found.items() if not (root / name).exists()}
-    for _ in range(2):  # A daemon may be changing a record just now.
-        changing = paths_in_change(root) if found else set()
-        settled = (name for name in found if not changing & {name, *map(str, PurePosixPath(name).parents)})
-        found = ledger.mismatches(root, settled, is_complete) if found else {}
-    return found
+    found = lasting_mismatches(root, names, is_complete)
+    is_hand_over = not (root / STUDY_FILE).exists()  # Updating one changes its masks and splits.
+    return {name: problem for name, problem in found.items() if not is_hand_over or not (root / name).exists()}
 
 
 def _unreadable(folder: Path) -> Iterator[tuple[Path, str]]:

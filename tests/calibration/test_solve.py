@@ -15,6 +15,7 @@ from calibration.formats import exports, read_cameras
 from calibration.solve import calibrate
 from calibration.views import Track
 from rig.calibration_workflow.from_files import solve_files
+from rig.calibration_workflow.inputs import open_inputs
 from rig.errors import InputError, RigError
 from rig.sim.board import waved_pose
 from tests.support import scoring
@@ -52,6 +53,20 @@ def test_videos_that_began_apart_give_the_true_rig_and_the_same_answer_twice(tmp
     position_mm, degrees = pose_errors(read_cameras(tmp_path / "a/calibration.toml"), VIEWS[:3])
     assert position_mm < 1
     assert degrees < 0.25
+
+
+@pytest.mark.parametrize("rotation_degrees", [90, 180, -90])
+def test_a_video_is_calibrated_as_opencv_turns_it(tmp_path, rotation_degrees):
+    path = BoardCamera(VIEWS[0], CHARUCO).film(tmp_path / "C1.mp4", 1, rotation_degrees=rotation_degrees)
+    theirs = cv2.cvtColor(cv2.VideoCapture(str(path)).read()[1], cv2.COLOR_BGR2GRAY)
+    (video,) = open_inputs([path])
+    for ours in (video.picture(0), next(video.pictures())):
+        assert ours.shape == theirs.shape and np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] > 0.99
+
+
+def test_pose2sim_is_given_no_fisheye_lens():
+    cameras = [replace(camera, is_wide=True) for camera in as_cameras(VIEWS[:2])]
+    assert tomllib.loads(exports(cameras, {})["pose2sim/Calib.toml"]) == {}
 
 
 def test_image_folders_go_together_by_number_when_some_are_missing(tmp_path):

@@ -47,7 +47,7 @@ def collect(store, take, names):
         clip = Clip.open(video)
         anchors = [Anchor(at_s, DRIFTS[stream.name] * at_s, 5e-5, 3e-4) for at_s in (0, seconds)]
         evidence = Evidence(video, clip.pts_s, FrameClock(np.linspace(0, seconds, len(clip)), 1 / 30), anchors)
-        clips.append(Ingested(describe_clip(stream, clip).stream, video, evidence))
+        clips.append(Ingested(describe_clip(stream, clip).stream.changed(audio=False), video, evidence))
     return save_streams(store, take.take_id, clips, "collect", "tester")
 
 

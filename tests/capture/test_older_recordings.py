@@ -10,6 +10,7 @@ from rig.dataset import open_study
 from rig.media.clip import Clip
 from rig.media.foreign import store_recording
 from rig.media.writer import Encoding, VideoWriter
+from rig.study.store import open_store
 from tests.support.commands import rig
 from tests.support.running import new_study
 from tests.support.studies import picture_of_time, time_shown, times_shown
@@ -192,3 +193,17 @@ def test_nobody_real_is_imported_on_the_template_form(tmp_path, monkeypatch):
     assert "consented only on the template" in rig(*command, expect=1).err
     rig("consent", "P001", "--grant", "record")
     rig(*command)
+
+
+@pytest.mark.parametrize("is_of_format_1", [False, True])
+@pytest.mark.parametrize("shown", [{"rotation_degrees": 90}, {"pixel_aspect": Fraction(4, 3)}])
+def test_a_turned_or_stretched_recording_has_another_shape(clinic, tmp_path, shown, is_of_format_1):
+    rig("import", write(tmp_path / "a.mp4", frames=range(3)), "--participant", "P001")
+    rig("mask", "endo", "--cover", "0,0,40,30")
+    rig("enrol")
+    rig("import", write(tmp_path / "b.mp4", Encoding(**shown), range(3)), "--participant", "P002")
+    with open_store(clinic) as store:
+        for take in list(store.takes.values()) if is_of_format_1 else ():
+            (stream,) = take.streams
+            store.commit(take.with_stream(stream.changed(settings={"source_sha256": stream.settings["source_sha256"]})))
+    assert [list(take.views) for take in open_study(clinic).takes()] == [["endo"], []]

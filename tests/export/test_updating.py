@@ -139,7 +139,7 @@ def test_verify_names_a_lost_record(study, name):
     (study / name).rename(study.parent / "lost")
     assert str(study / name) in rig("verify", study, expect=1).out
     if name == "masks.json":
-        assert "is missing" in rig("ls", "--study", study, expect=2).err
+        assert "masks.json: missing" in rig("ls", "--study", study, expect=2).err
 
 
 @pytest.mark.parametrize("name", ["names.xlsx", "sub-P001/ses-01.zip", "sub-P001/ses-01/task-notes.docx"])

@@ -41,7 +41,7 @@ FILES = {
     "titled.csv": "Labelled at 30 fps\nlabel,start frame,end frame\nI1,12,30\nI4,30,60\n",
     "column.csv": "label,start frame,end frame,FPS\nI1,20,49,50\nI4,50,99,50\n",
     "named_30fps.csv": "label,start,end\nI1,00:00:00:12,00:00:01:00\nI4,00:00:01:00,00:00:02:00\n",
-    "at 10 fps/labels.csv": "label,first frame,last frame\nI1,4,9\nI4,10,19\n",
+    "at 10 fps/mine/labels.csv": "label,first frame,last frame\nI1,4,9\nI4,10,19\n",
     "both.csv": "label,start frame,end frame,start s,end s\nI1,12,30,0.4,1\nI4,30,60,1,2\n",
 }
 
@@ -52,7 +52,7 @@ def _the_study(study, monkeypatch):
 
 
 def write(path, text):
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
     return path
 
@@ -128,6 +128,7 @@ def test_frames_count_at_the_rate_at_which_the_take_was_exported(study, tmp_path
         ("25 fps, or was it 30 fps?\nlabel,first frame,last frame\nI1,10,24\n", "Give --fps"),
         (f"{BORIS}Time\na\tme\tI1\t\tSTART\t0\t1.0\n", "I1 never stops"),
         (f"{BORIS}Start (s)\tStop (s)\na\tme\tI1\t\tSTATE\t2.5\t1\t2\n", "has a time offset"),
+        ("frame,label\n0,I1\n10,I3\n20,I4\n55,I5\n", "only where each label begins"),
         ("gesture\t\t0.4\t1.0\tI1\nsecond rater\t\t1.0\t2.0\tI4\n", "Name each tier that counts"),
     ],
 )
@@ -154,3 +155,11 @@ def test_elans_media_offset_is_honoured(study, tmp_path, offsets_ms, view, shift
         assert "different offsets" in rig("labels", "import", path, expect=2).err
     assert "media offset of 300 ms" in rig("labels", "import", path, *view).err
     assert stored(study) == MEANT
+
+
+def test_two_annotators_tables_are_not_merged_but_one_annotators_tiers_are(study, tmp_path):
+    for annotator, row in (("a", "II1,0.2,1"), ("b", "I1,0.4,1")):
+        write(tmp_path / "all" / annotator / f"{NAME}.csv", f"label,start,end\n{row}\n")
+    rig("labels", "import", tmp_path / "all")
+    write(tmp_path / "all" / "c" / f"{NAME}.csv", "label,start,end\nII1,0.3,1.1\n")
+    assert "both have errors" in rig("labels", "import", tmp_path / "all", expect=2).err

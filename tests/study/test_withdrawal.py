@@ -34,11 +34,11 @@ def has_sound(root, participant):
     return [Clip.open(path).has_audio for path in root.glob(f"sub-{participant}/**/*C1_video.*")] == [True]
 
 
-@pytest.mark.parametrize("how", [("withdraw", "P002", "--scope", "audio"), ("consent", "P002", "--grant", "record")])
-def test_withdrawn_sound_leaves_the_study_and_its_backups(study, tmp_path, how):
+def test_withdrawn_sound_leaves_the_study_and_its_backups(study, tmp_path):
     rig("backup", backup := tmp_path / "backup")
+    assert "deleted for good" in rig("consent", "P002", "--grant", "record", expect=1).err
     assert has_sound(study, "P002") and has_sound(backup, "P002")
-    rig(*how)
+    assert f"Backups to update: {backup}" in rig("withdraw", "P002", "--scope", "audio").out
     assert not has_sound(study, "P002")
     assert list(rig("overview", "--json").json["backups_owed"].values()) == [["P002"]]
     rig("backup", backup, "--quick")
@@ -138,3 +138,38 @@ def test_a_moved_take_takes_an_accepted_ones_place_only_for_a_reason(store, is_a
     decisions.accept(store, moved, "It is the better one.", "tester")
     repeat = decisions.accept(store, records.record(store, good.task, good.run), None, "tester")
     assert [take for take in store.takes.values() if take.status == "accepted"] == [repeat]
+
+
+def test_a_consent_record_or_a_mask_that_was_put_back_lets_nothing_out(study, tmp_path):
+    export = ("export", "aligned", "--purpose", "training", "--view", "C1", "--out", tmp_path / "out")
+    rig("mask", "C1", "--cover", "0,0,8,8")
+    earlier = {name: (study / name).read_bytes() for name in ("consent/P001.json", "masks.json")}
+    rig("withdraw", "P001", "--scope", "training")
+    rig("mask", "C1", "--cover", "8,8,8,8")
+    (study / "consent/P001.json").write_bytes(earlier["consent/P001.json"])
+    assert rig(*export, "--json", expect=1).json["left_out"] == ["P001", "P003"]
+    rig("withdraw", "P001", "--scope", "audio", expect=1)
+    (study / "masks.json").write_bytes(earlier["masks.json"])
+    assert "masks.json: an earlier version" in rig(*export, expect=2).err
+
+
+def test_a_shortened_audit_log_stays_known_and_hides_no_erasure(study, tmp_path):
+    rig("backup", tmp_path / "backup")
+    (study / "audit.jsonl").write_bytes(b"")
+    rig("erase", "P001", "--confirm", "P001")
+    assert "audit.jsonl: changed" in rig("verify", study, expect=1).out
+    assert list(rig("overview", "--json").json["backups_owed"].values()) == [["P001"]]
+
+
+@pytest.mark.parametrize("is_backup_damaged", [False, True])
+def test_erasure_reaches_what_a_backup_has_from_before_a_move(study, tmp_path, is_backup_damaged):
+    folder = open_study(study).takes("P001")[0].manifest.folder
+    rig("take", "reject", folder, "--reason", "secret words")
+    rig("backup", backup := tmp_path / "backup")
+    if is_backup_damaged:
+        (backup / folder / "manifest.json").write_bytes(b"")
+    rig("take", "move", folder, "--participant", "P003", "--run", 2, "--reason", "Theirs.")
+    rig("erase", "P003", "--confirm", "P003")
+    rig("backup", backup)
+    assert not (backup / folder).exists() and verify(backup).problems == []
+    assert not any(b"secret" in path.read_bytes() for path in backup.rglob("*.json*"))

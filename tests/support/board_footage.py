@@ -31,10 +31,9 @@ def as_cameras(views):
 
 
 class BoardCamera(BoardPainter):
-    def film(self, path, seconds, fps=6, starts_s=0.0):
-        with VideoWriter(
-            path, *self._view.size, Fraction(fps), Encoding(options={"preset": "ultrafast", "crf": "18"})
-        ) as writer:
+    def film(self, path, seconds, fps=6, starts_s=0.0, rotation_degrees=0):
+        encoding = Encoding(options={"preset": "ultrafast", "crf": "18"}, rotation_degrees=rotation_degrees)
+        with VideoWriter(path, *self._view.size, Fraction(fps), encoding) as writer:
             for frame in range(seconds * fps):
                 grey = self.grey(waved_pose(starts_s + frame / fps))
                 writer.write(np.vstack([grey, np.full_like(grey[::2], 128)]))

@@ -26,7 +26,8 @@ def test_the_operator_starts_a_camera_by_hand_and_imports_its_card(tmp_path):
             await operator.opens("enter", "gopro1: pass")
             await operator.press("enter")
             await operator.does("End the session")
-            await operator.sees("Nothing needs attention")
+            await operator.sees("Takes in no backup: 1")
+            assert "to import" not in operator.screen
 
     with running_rig(tmp_path, "--cameras", 0, "--live", 1, "--hand-started", 1, "--no-endoscope") as rig:
         rig.seat()

@@ -196,3 +196,28 @@ async def test_declining_takes_two_keys_and_a_lost_daemon_is_announced(rig):
         while "does not answer" in operator.screen:
             await asyncio.sleep(0.1)
         await operator.sees("declined")
+
+
+@pytest.mark.slow
+@journey
+async def test_enter_alone_never_puts_a_moved_take_in_an_accepted_ones_place(rig):
+    participant = rig.seat(grant=("record", "training"))
+    rig.settle()
+    good = rig.record()
+    rig.call("accept")
+    rig.call("move", take=rig.record().take_id, task=good.task, run=good.run, reason="Wrong task.")
+    async with operator_at(rig) as operator:
+        await operator.sees("Take 1 of this trial is accepted")
+        await operator.does("Choose which take counts")
+        await operator.sees("Keep take 1")
+        await operator.press("enter", "enter", "k")
+        await operator.sees("I see no face")
+        takes = rig.call("participant", participant=participant)["takes"]
+        assert [take["status"] for take in takes] == ["accepted", "rejected"]
+        await operator.opens("escape", "Takes in no backup")
+        await operator.press("slash", *participant, "down")
+        await operator.opens("d", "Allowed: record, training")
+        await operator.opens("w", "Drop one scope")
+        await operator.opens("d", "No longer")
+        await operator.press("2")
+        await operator.opens("enter", "Exports to recall: none")

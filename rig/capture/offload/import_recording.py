@@ -128,7 +128,8 @@ def _if_known(store: Store, source: Path, hashes: set[str], participant: str) ->
             return Imported(str(source), "refused", f"It belongs to {erasure.participant}, who was erased.")
     for take in store.takes.values():
         theirs = {digest for stream in take.streams for digest in str(stream.settings.get(IMPORTED_FROM, "")).split()}
-        if hashes <= theirs or (hashes & theirs and take.participant != participant):
+        is_saved = hashes <= theirs and take.status != "rejected"
+        if is_saved or (hashes & theirs and take.participant != participant):
             outcome: Outcome = "already saved" if take.participant == participant else "refused"
             return Imported(str(source), outcome, f"It is {take.folder}.")
     return None
@@ -167,12 +168,9 @@ def _trial(store: Store, participant: str, task: str | None, run: int | None) ->
 def _ingested(stream: Stream, parts: Sequence[Path], folder: Path, scratch: Path) -> tuple[Stored, list[Ingested]]:
     stored, clips = store_recording(parts, folder, scratch), list[Ingested]()
     for stretch in stored.stretches:
-        clip, settings = stretch.clip, dict(stream.settings)
-        if clip.pixel_aspect != stretch.pixel_aspect:  # PyAV cannot write it into Matroska's own header.
-            settings[PIXEL_ASPECT] = str(stretch.pixel_aspect)
-        if rotation_degrees := clip.picture(0).rotation_degrees % 360:
-            settings[ROTATION] = rotation_degrees
-        own = stream.changed(settings=settings, picture_faults=_blank_spans(clip))
+        clip = stretch.clip
+        shape = {PIXEL_ASPECT: str(stretch.pixel_aspect), ROTATION: clip.picture(0).rotation_degrees % 360}
+        own = stream.changed(settings=stream.settings | shape, picture_faults=_blank_spans(clip))
         if clips:
             name = further_stream_name(stream.view, (earlier.stream.name for earlier in clips))
             own = own.changed(name=name, continues=clips[-1].stream.name, gap_s=0)
