@@ -80,6 +80,9 @@ class Evidence:
     # An LED flashes in it, but not this log's code.
     shows_another_code: bool = False
     assumed_drift: float = ASSUMED_DRIFT
+    # The picture row that the anchors hold for, and how much later the bottom row is exposed than the top one.
+    row_px: float | None = None
+    readout_s: float | None = None
 
 
 def count_of_frames(count: int) -> str:

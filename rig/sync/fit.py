@@ -134,6 +134,23 @@ def drift_within(fits: list[Fit], log: FlashLog) -> tuple[float, float]:
     return (pull / information, information**-0.5) if information else (0.0, np.inf)
 
 
+def persistence_in(fit: Fit, log: FlashLog, period_s: float) -> float:
+    """How much of the picture before stays in each, for every part of the new one, as noise reduction makes it.
+
+    Only frames count in which the LED surely held steady, since in the others a lag would look the same.
+    """
+    trace = fit.trace
+    share = log.lit_share(trace.times_s + fit.lag_s, fit.exposure_s + period_s / 4)
+    is_steady = np.abs(share - 0.5) > 0.499
+    steps = (trace.previous_brightness - trace.brightness)[is_steady]
+    if is_steady.sum() < 8 or np.abs(steps).max() < 0.05:
+        return 0.0
+    levels = np.column_stack([steps, share[is_steady], 1 - share[is_steady]])
+    terms, *_ = np.linalg.lstsq(levels, trace.brightness[is_steady])
+    # Noise in a frame enters its step too, and pulls the estimate below 0.
+    return float(terms[0])
+
+
 def shutter_changed(fits: list[Fit]) -> bool:
     """Spans reach nearly five standard deviations. This asks for about three."""
     likely = [[fit.exposure_s + 0.6 * (end_s - fit.exposure_s) for end_s in fit.exposure_span_s] for fit in fits]
@@ -182,7 +199,7 @@ class _Grid:
         slack_s = np.linalg.norm([0.3 * (lags_s[1] - lags_s[0]), 0.08 * exposure_step_s, 0.6 * frame_error_s])
         noise = np.hypot(fit.noise, np.minimum(self._partial * slope * slack_s, 0.5))
 
-        nuisance = _nuisance(trace) / noise[:, None]
+        nuisance = _nuisance(trace, _expected_steps(fit, log)) / noise[:, None]
         self._absorbed, strengths, _ = np.linalg.svd(nuisance, full_matrices=False)
         self._absorption = strengths**2 / (1 + strengths**2)
         self._noise = noise
@@ -238,7 +255,15 @@ class _Grid:
         return np.asarray(np.maximum(noise, size / 2.5))
 
 
-def _nuisance(trace: Trace) -> Floats:
+def _expected_steps(fit: Fit, log: FlashLog) -> Floats:
+    """From each frame back to the one before it, by the fit so far. Unlike the measured steps, these have no noise."""
+    times_s = fit.trace.times_s + fit.lag_s
+    period_s = float(np.median(np.diff(times_s)))
+    now, before = (response(log.lit_share(at_s, fit.exposure_s), fit.bend) for at_s in (times_s, times_s - period_s))
+    return (before - now) * (fit.lag_sd_s < period_s / 4)
+
+
+def _nuisance(trace: Trace, expected_steps: Floats) -> Floats:
     """Ways in which brightness departs from the plain response, each scaled to its likely size."""
     level = np.clip(trace.brightness, 0, 1)
     hump, centred = 4 * level * (1 - level), 2 * level - 1
@@ -252,6 +277,8 @@ def _nuisance(trace: Trace) -> Floats:
             0.02 * hump * centred**2,
             0.015 * step,  # Predicted frames trail a change, in proportion and by a dead zone.
             0.01 * np.tanh(10 * step),
+            # Noise reduction holds small changes back, and lets large ones pass as motion.
+            *(0.15 * expected_steps * np.exp(-((expected_steps / size) ** 2)) for size in (0.3, 0.7)),
             trace.ambient * (1 - level),
             trace.ambient * level,
             slow * (1 - level)[:, None],

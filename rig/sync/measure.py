@@ -18,6 +18,7 @@ from rig.sync.fit import Fit, drift_within, refine_together, response, shutter_c
 from rig.sync.flashes import Edges, FlashLog
 from rig.sync.frame_clock import FrameClock, clocks_of
 from rig.sync.lurches import lurches
+from rig.sync.shutter import readout_of
 from rig.sync.survey import Sighting, Survey
 
 NOT_SEEN = "LED not seen. Check that an LED is in view, lit and not covered."
@@ -26,6 +27,7 @@ AMBIGUOUS = "Pattern ambiguous: the flashes seen fit more than one offset. Use a
 # More than a crystal drifts, and a good part of the 0.1 % between 59.94 and 60 fps.
 _OTHER_RATE = 300e-6
 _LONGEST_UNCHECKED_S = 3.0
+_PERSISTENCE_ERROR = 0.15
 
 
 def measure_clip(
@@ -53,6 +55,7 @@ class _Reading:
         self._log, self._clip = log, reader.clip
         self.clock, self.sightings = clock, self._survey.sightings(lag_hint_s)
         self.fits = [sighting.fit for sighting in self.sightings]
+        self.readout = readout_of(self.sightings, reader.clip.height, clock.period_s)
         self.is_clean = bool(self.fits) and all(fit.is_clean for fit in self.fits)
         self.inner_drift, self.inner_drift_error = drift_within(self.fits, log)
         self.doubts: list[Doubt] = []
@@ -112,7 +115,10 @@ class _Reading:
             return Evidence(clip.path, clip.pts_s, failure=AMBIGUOUS)
         glimpses = [self._glimpse(*pair) for pair in zip(self.sightings, self.fits, strict=True)]
         doubts = [*self._unseen_bursts(), *self._irregularities(), *self.doubts]
-        return Evidence(clip.path, clip.pts_s, self.clock, self._anchors(), doubts, glimpses)
+        evidence = Evidence(clip.path, clip.pts_s, self.clock, self._anchors(), doubts, glimpses)
+        if self.readout:
+            return replace(evidence, row_px=clip.height / 2, readout_s=self.readout.duration_s)
+        return replace(evidence, row_px=float(np.mean([sighting.position_px[1] for sighting in self.sightings])))
 
     def _anchors(self) -> list[Anchor]:
         """On the frame clock: the ends of exposures, less half the mean exposure."""
@@ -124,18 +130,22 @@ class _Reading:
         # A rolling shutter reads an LED that has moved up or down at another moment of the frame.
         readout_s = self.clock.period_s * max(0.0, np.ptp(rows_px) / self._clip.height - 0.02)
         moved_s = min(readout_s, np.ptp([fit.lag_s for fit in self.fits]))
+        moved_s = self.readout.error_s if self.readout else moved_s
         trails = len(self._clip.keyframe_pts) < len(self._clip) and not self._clip.has_b_frames
         # A B-frame may copy a small, partly lit LED from a neighbour, so that exposures look shorter than they are.
         copied_s = 0.05 * self.clock.period_s * self._clip.has_b_frames
         anchors = []
-        for fit in self.fits:
+        for fit, sighting in zip(self.fits, self.sightings, strict=True):
             shift_s = (fit.exposure_s - float(exposures_s.mean())) / 2
             error_s = fit.lag_error_s + moved_s + copied_s + self.error_s
+            # Noise reduction often filters large changes less than small ones, so undoing it is only roughly right.
+            error_s += _PERSISTENCE_ERROR * abs(sighting.persistence) / (1 + abs(sighting.persistence)) * fit.exposure_s
             if has_two_shutters:
                 error_s += max(np.ptp(other.exposure_span_s) for other in self.fits) / 4
             else:
                 error_s, shift_s = error_s + abs(shift_s), 0.0
             lag_s = fit.lag_s + shift_s + trails * fit.trailing_s
+            lag_s += self.readout.to_middle_s(sighting.position_px[1]) if self.readout else 0.0
             anchors.append(Anchor(float(fit.trace.times_s.mean()), lag_s, fit.lag_sd_s, error_s))
         return anchors
 

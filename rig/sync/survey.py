@@ -1,17 +1,18 @@
 """Looking through one clip for the bursts of a log, decoding as little as will do."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
 import numpy as np
 
 from rig.sync.film import MAX_FILM_FRAMES, Film, FilmReader
-from rig.sync.fit import Fit, fit_burst
+from rig.sync.fit import Fit, fit_burst, persistence_in
 from rig.sync.flashes import Edges, FlashLog
 from rig.sync.frame_clock import FrameClock
 from rig.sync.lights import blinks_irregularly
-from rig.sync.search import Patch, Pattern, patch_around, spots
+from rig.sync.places import LONGEST_MONITOR_DELAY_S, places_of
+from rig.sync.search import Patch, Pattern, Spot, patch_around, spots
 from rig.sync.trace import trace_of
 from rig.sync.tracking import tracked_patch
 
@@ -19,6 +20,8 @@ from rig.sync.tracking import tracked_patch
 _USUAL_LEAD_S = 6.0
 _WORTH_A_LOOK = 0.45
 _SEARCHED_DRIFT = 150e-6
+# A codec that predicts frames trails by up to this much, which the fit allows for.
+_LEAST_PERSISTENCE = 0.04
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,11 @@ class Sighting:
     fit: Fit
     seen: Edges
     share_seen: float
+    # What was undone of the camera's noise reduction; see `Patch.sharpened`.
+    persistence: float = 0.0
+    has_streak: bool = False
+    # The same light in a row far from this one, which tells how the shutter rolls.
+    in_other_row: Sighting | None = None
 
     @property
     def is_plain(self) -> bool:
@@ -160,7 +168,30 @@ class Survey:
                     break
         if best and is_best_tracked and best.fit.is_clean:
             return next((other for other in found if _shows_what_was_missed(other, best, film.cell_px)), best)
-        return best
+        return best and self._explained(best, film, expected)
+
+    def _explained(self, first: Sighting, film: Film, expected: bool) -> Sighting | None:
+        """The light itself, given one place that follows the code. That may be only its streak, or a late copy."""
+        number, lag_s, period_s = first.burst_number, first.fit.lag_s, self.clock.period_s
+        lags_s = lag_s - 1.5 * period_s, lag_s + max(1.5 * period_s, LONGEST_MONITOR_DELAY_S)
+        pattern = Pattern(self._log, self._log.bursts[number], self.clock, film.frames, lags_s)
+        column, row = (int(part / film.cell_px) for part in first.position_px)
+        places = places_of(film, pattern, Spot(row, column, lag_s, 1.0), period_s)
+        # No shutter explains a longer delay.
+        own, *others = (one for one in places if one.lag_s > max(place.lag_s for place in places) - 1.5 * period_s)
+        if own is not places[0] and not own.has_streak:
+            if (light := self._fit(number, own.patch, own.lag_s)) is None or not _is_convincing(light, expected):
+                return None
+            first = light
+        if streaked := next((place for place in (own, *others) if place.has_streak), None):
+            light = self._fit(number, streaked.patch, streaked.lag_s)
+            return replace(light, has_streak=True) if light and _is_convincing(light, expected) else None
+        farthest = max(others, key=lambda place: abs(place.patch.position_px[1] - first.position_px[1]), default=None)
+        if farthest and first.fit.is_clean:
+            other = self._fit(number, farthest.patch, farthest.lag_s)
+            if other and other.fit.is_clean and _is_convincing(other, expected):
+                return replace(first, in_other_row=other)
+        return first
 
     def _candidates(self, film: Film, pattern: Pattern, lag_s: float) -> Iterator[tuple[Patch, float, bool]]:
         """Patches with their lag, and whether they move. Cheapest first."""
@@ -179,14 +210,23 @@ class Survey:
 
     def _fit(self, number: int, patch: Patch, lag_s: float) -> Sighting | None:
         burst = self._log.bursts[number]
-        trace = trace_of(patch, self._log, burst, self.clock, lag_s)
-        if trace is None or trace.score < 0.3:
+        fit, persistence, left = None, 0.0, 0.0
+        for _ in range(4):  # Each round undoes more of the filter, and so finds the steady frames better.
+            trace = trace_of(patch.sharpened(persistence + left), self._log, burst, self.clock, lag_s)
+            if trace is None or trace.score < 0.3:
+                break
+            fit = fit_burst(trace, self._log, self.clock.period_s, self.clock.frame_error_s)
+            persistence += left
+            left = (1 + persistence) * persistence_in(fit, self._log, self.clock.period_s)
+            if (abs(left) if persistence else 0.25 * left) < 0.25 * _LEAST_PERSISTENCE:
+                break
+        if fit is None:
             return None
-        fit = fit_burst(trace, self._log, self.clock.period_s, self.clock.frame_error_s)
+        trace = fit.trace
         around_s = np.concatenate([[-np.inf], trace.times_s + fit.lag_s, [np.inf]])
         after = np.searchsorted(around_s, burst.times_s)
         seen = around_s[after] - around_s[after - 1] < 2.5 * self.clock.period_s
-        return Sighting(number, patch.position_px, fit, burst[seen], float(seen.mean()))
+        return Sighting(number, patch.position_px, fit, burst[seen], float(seen.mean()), persistence)
 
 
 def _is_convincing(sighting: Sighting, expected: bool) -> bool:

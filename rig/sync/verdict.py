@@ -34,6 +34,10 @@ class ClipSync:
     error_bound_s: float | None = None
     rate: Rate | None = None
     glimpses: tuple[Glimpse, ...] = ()
+    # The picture row that `time_s` holds for.
+    row_px: float | None = None
+    # From the top row's exposure to the bottom row's; 0 for a global shutter.
+    readout_s: float | None = None
 
     @property
     def offset_s(self) -> float | None:
@@ -95,6 +99,8 @@ def _judge_clip(evidence: Evidence, expected: Rate | None) -> ClipSync:
         error_bound_s=bound_s,
         rate=_rate(anchors) if steps and not slips else None,
         glimpses=tuple(evidence.glimpses),
+        row_px=evidence.row_px,
+        readout_s=evidence.readout_s,
     )
 
 

@@ -15,9 +15,9 @@ KINDS = [*footage.HEALTHY, *footage.FAULTY]
 
 def trial(kind, seed, size):
     with tempfile.TemporaryDirectory() as folder:
-        path, log, truth_s = footage.case(kind, seed, Path(folder), size)
+        path, log, truth = footage.case(kind, seed, Path(folder), size)
         (clip,) = sync_clips([path], log).clips
-    errors_s = np.zeros(1) if clip.time_s is None else clip.time_s - truth_s
+    errors_s = np.zeros(1) if clip.time_s is None else truth.errors_s(clip)
     row = {
         "kind": kind,
         "passed": clip.verdict == "pass",

@@ -47,6 +47,28 @@ class Shot:
     lost: int = 0
     ends_at: float | None = None
     slip_at: float | None = None
+    # A CCD's streak, in light where 1 is white, and the share of a frame that its readout lasts.
+    smear: float = 0.0
+    ccd_readout_share: float = 0.9
+    # The share of the last picture that noise reduction keeps, and the change in grey levels at which it gives up.
+    persistence: float = 0.0
+    persistence_limit_levels: float = np.inf
+    # A mirror image of the LED on the other side of the picture, as bright as this share of it and this much later.
+    mirror_gain: float = 0.0
+    mirror_delay_s: float = 0.0
+
+
+@dataclass(frozen=True)
+class Truth:
+    """The middle of each stored frame's exposure at the LED's row, and how much later each further row's is."""
+
+    time_s: np.ndarray
+    led_row_px: float
+    s_per_row: float
+
+    def errors_s(self, clip):
+        row_px = self.led_row_px if clip.row_px is None else clip.row_px
+        return clip.time_s - self.time_s - (row_px - self.led_row_px) * self.s_per_row
 
 
 def make_log(seed, gap_s=6.0, own_code=False, bursts=2, states_s=(0.05, 0.11)):
@@ -83,6 +105,10 @@ def _covering(log, random, burst, share):
     length_s = edges.end_s - edges.start_s
     start_s = edges.start_s + random.uniform(0, 1 - share) * length_s
     return start_s, start_s + share * length_s
+
+
+def _log_uniform(random, low, high):
+    return float(np.exp(random.uniform(np.log(low), np.log(high))))
 
 
 def _pick(random, options):
@@ -127,6 +153,22 @@ HEALTHY = {
         stamps="rounded",
         codec=_pick(random, ["mjpeg", "baseline"]),
     ),
+    "smear": lambda shot, log, random: {
+        "smear": _log_uniform(random, 0.005, 0.4),
+        "led_gain": _log_uniform(random, 10, 1000),
+        "exposure_s": 1 / random.choice([60, 125, 250, 500]),
+        "ccd_readout_share": random.uniform(0.5, 0.97) * random.choice([-1, 1]),
+    },
+    "dazzling": lambda shot, log, random: {"led_gain": _log_uniform(random, 30, 1000)},
+    "noise reduction": lambda shot, log, random: {
+        "persistence": random.uniform(0.1, 0.55), "persistence_limit_levels": random.choice([np.inf, 200, 50, 20])
+    },
+    "mirrored": lambda shot, log, random: {
+        "mirror_gain": _log_uniform(random, 0.1, 1.5), "readout_s": random.choice([0, 0.01, 0.02, 0.03])
+    },
+    "on a monitor": lambda shot, log, random: {
+        "mirror_gain": random.uniform(0.3, 1.5), "mirror_delay_s": random.uniform(0.06, 0.25)
+    },
     "lone repeat": lambda shot, log, random: {
         "source_rate": NTSC_60, "rate": Fraction(60), "exposure_s": 1 / 100, "slip_at": random.random()
     },
@@ -161,11 +203,17 @@ def case(kind, seed, folder, size=(320, 240)):
     log = make_log(seed, gap_s=random.uniform(5, 9), own_code=seed % 2 == 0)
     shot = ordinary_shot(seed, size)
     change = HEALTHY[kind] if kind in HEALTHY else FAULTY[kind][0]
-    path, truth_s = render(replace(shot, **change(shot, log, random)), log, folder / f"clip{seed}")
-    return path, make_log(seed + 10**6, own_code=seed % 2 == 0) if kind == "another take" else log, truth_s
+    path, truth = _render(replace(shot, **change(shot, log, random)), log, folder / f"clip{seed}")
+    return path, make_log(seed + 10**6, own_code=seed % 2 == 0) if kind == "another take" else log, truth
 
 
 def render(shot, log, stem: Path):
+    """The clip, and the middle of each stored frame's exposure at the LED's row."""
+    path, truth = _render(shot, log, stem)
+    return path, truth.time_s
+
+
+def _render(shot, log, stem):
     random = np.random.default_rng([shot.seed, 4])
     ends_s, pts_s = _timing(shot, log, random)
     exposures_s = np.full(len(ends_s), shot.exposure_s)
@@ -178,7 +226,7 @@ def render(shot, log, stem: Path):
                 picture = scene.picture(end_s, exposure_s)
             writer.write(picture, pts_s[number])
     truth_s = ends_s - (shot.exposure_s + (shot.closing_exposure_s or shot.exposure_s)) / 4
-    return path, truth_s[pts_s > -1e-6]
+    return path, Truth(truth_s[pts_s > -1e-6], scene.led_px[1], shot.readout_s / shot.size[1])
 
 
 def _timing(shot, log, random):
@@ -235,6 +283,7 @@ class _Scene:
         self.gamma, self.contrast = random.uniform(1.8, 2.4), random.uniform(0, 0.35)
         self.flicker = random.uniform(0, 0.02)
         self.phases = random.uniform(0, 7, 8)
+        self.previous = None
         self.lamp_period_s = random.uniform(0.2, 1.1)
         self.grain = random.normal(0, shot.noise, (height + 97, width)).round().astype(np.int16)
         levels = np.linspace(0, 1, 4096)
@@ -272,17 +321,45 @@ class _Scene:
         image = cv2.LUT(image, self._tone(self.light_of * gain * room).round().astype(np.uint8))
         if not shot.room_light:
             self._add_led(image, self.led_px + shift, end_s, exposure_s, gain)
+        if shot.mirror_gain:
+            mirror_px = np.array([self.led_px[0] + width * np.sin(phases[5]) / 10, height - self.led_px[1]])
+            at_s = end_s - shot.mirror_delay_s + shot.readout_s * (mirror_px[1] - self.led_px[1]) / height
+            self._add_led(image, mirror_px, at_s, exposure_s, gain * shot.mirror_gain)
+        if shot.smear:
+            self._add_smear(image, self.led_px + shift, end_s)
         if shot.covered_s and shot.covered_s[0] < end_s < shot.covered_s[1]:
             cv2.circle(image, tuple(int(v) for v in self.led_px + shift), height // 7, (205, 160, 140), -1)
+        if shot.persistence:
+            image = self._with_noise_reduction(image)
         i420 = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)
         top = self.random.integers(97)
         i420[:height] = cv2.add(i420[:height], self.grain[top : top + height], dtype=cv2.CV_8U)
         return i420
 
+    def _with_noise_reduction(self, image):
+        previous = image.astype(np.float32) if self.previous is None else self.previous
+        change = image - previous
+        kept = self.shot.persistence * np.exp(-((change / self.shot.persistence_limit_levels) ** 2))
+        self.previous = (image - kept * change).astype(np.float32)
+        return self.previous.round().astype(np.uint8)
+
+    def _add_smear(self, image, centre_px, end_s):
+        """Each row's charge passes under the LED at its own instant: in this frame's readout, or in the last one's."""
+        shot, period_s = self.shot, float(1 / self.shot.rate)
+        rows_away = (np.arange(shot.size[1]) - centre_px[1]) / shot.size[1] * np.sign(shot.ccd_readout_share)
+        passing_s = end_s + rows_away % 1 * abs(shot.ccd_readout_share) * period_s - period_s * (rows_away < 0)
+        left = max(0, int(centre_px[0] - 2 * shot.led_radius_px))
+        region = image[:, left : left + int(4 * shot.led_radius_px) + 2]
+        across = np.sqrt(
+            np.maximum(0, 1 - ((left + np.arange(region.shape[1]) - centre_px[0]) / shot.led_radius_px) ** 2)
+        )
+        streak = shot.smear * self._lit(passing_s, 2e-4)[:, None] * across
+        region[:] = self._tone(self.light_of[region] + streak[..., None]).round()
+
     def _add_led(self, image, centre_px, end_s, exposure_s, gain):
         shot = self.shot
         radius_px = shot.size[1] / 9 if shot.reflection else shot.led_radius_px
-        reach = int(radius_px * (2.5 if shot.reflection else 5))
+        reach = int(radius_px * (2.5 if shot.reflection else 5 + 2 * (shot.led_gain > 30)))
         left, top = np.maximum(centre_px.astype(int) - reach, 0)
         region = image[top : top + 2 * reach, left : left + 2 * reach]
         rows, columns = np.ogrid[top : top + region.shape[0], left : left + region.shape[1]]

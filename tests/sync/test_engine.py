@@ -125,9 +125,9 @@ def test_a_recorders_log_places_a_lone_repeat(tmp_path):
     ],
 )
 def test_a_slipped_or_copied_frame_stays_within_the_bound(tmp_path, kind, seed):
-    path, log, truth_s = case(kind, seed, tmp_path, (320, 240))
+    path, log, truth = case(kind, seed, tmp_path, (320, 240))
     (clip,) = sync_clips([path], log).clips
-    assert np.abs(clip.time_s - truth_s).max() <= clip.error_bound_s
+    assert np.abs(truth.errors_s(clip)).max() <= clip.error_bound_s
 
 
 @pytest.mark.slow

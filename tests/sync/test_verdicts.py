@@ -11,21 +11,21 @@ SEED = 700
 
 @pytest.mark.parametrize("kind", footage.HEALTHY)
 def test_healthy_footage_passes_within_its_bound(kind, tmp_path):
-    path, log, truth_s = footage.case(kind, SEED + len(kind), tmp_path)
+    path, log, truth = footage.case(kind, SEED + len(kind), tmp_path)
     (clip,) = sync_clips([path], log).clips
     assert (clip.verdict, clip.reason) == ("pass", None)
-    assert np.abs(clip.time_s - truth_s).max() <= clip.error_bound_s < np.median(np.diff(np.unique(truth_s))) / 4
-    assert np.sqrt(np.mean((clip.time_s - truth_s) ** 2)) < 0.001
-    assert clip.repeats[1:].tolist() == (np.diff(truth_s) == 0).tolist()
+    assert np.abs(truth.errors_s(clip)).max() <= clip.error_bound_s < np.median(np.diff(np.unique(truth.time_s))) / 4
+    assert np.sqrt(np.mean((truth.errors_s(clip)) ** 2)) < 0.001
+    assert clip.repeats[1:].tolist() == (np.diff(truth.time_s) == 0).tolist()
 
 
 @pytest.mark.parametrize("kind", footage.FAULTY)
 def test_faulty_footage_says_why_and_keeps_its_bound(kind, tmp_path):
-    path, log, truth_s = footage.case(kind, SEED + len(kind), tmp_path)
+    path, log, truth = footage.case(kind, SEED + len(kind), tmp_path)
     (clip,) = sync_clips([path], log).clips
     assert clip.verdict != "pass"
     assert footage.FAULTY[kind][1] in clip.reason
     if clip.verdict == "coarse":
-        assert np.abs(clip.time_s - truth_s).max() <= clip.error_bound_s
+        assert np.abs(truth.errors_s(clip)).max() <= clip.error_bound_s
     else:
         assert (clip.time_s, clip.offset_s, clip.drift_ppm, clip.error_bound_s) == (None,) * 4
