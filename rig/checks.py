@@ -29,3 +29,8 @@ def failures(checks: Iterable[Check], excused: Container[str] = ()) -> list[Chec
 
 def in_words(checks: Iterable[Check]) -> str:
     return " ".join(dict.fromkeys(f"{check.device}: {check.text}" for check in checks))
+
+
+UNKNOWN_READOUT = (
+    "Times hold for the LED's row of the picture. A rolling shutter exposes other rows up to a frame earlier or later."
+)

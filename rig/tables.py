@@ -100,7 +100,7 @@ def _cell_as_text(cell: object) -> str:
 
 
 def _column_name(cell: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "_", cell.lower()).strip("_")
+    return re.sub(r"[^a-z0-9]+", "_", re.sub("[µμ]", "u", cell.lower())).strip("_")
 
 
 def _rows(path: Path, lines: list[str], header_line: int, separator: str, names: list[str]) -> list[Row]:

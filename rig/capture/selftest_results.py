@@ -7,12 +7,16 @@ from pydantic import AwareDatetime
 
 from rig.checks import Check
 from rig.study.base import Model, read_json
-from rig.sync.rates import Rate, Rates
+from rig.study.measurement import RollingShutter
+from rig.sync.cameras import KnownCameras
+from rig.sync.timing.rates import Rate
+from rig.sync.timing.shutter import Readout
 
 
 class CameraFacts(Model):
     drift_ppm: float | None = None
     drift_error_ppm: float | None = None
+    readout: RollingShutter | None = None
     live_view_is_harmless: bool = False
     # How far the picture was from where it had been, after a power cycle.
     return_degrees: float | None = None
@@ -29,12 +33,14 @@ class SelfTestResults(Model):
         return self.cameras.get(serial or "", CameraFacts())
 
     @property
-    def rates(self) -> Rates:
-        return {
+    def known_cameras(self) -> KnownCameras:
+        rates = {
             serial: Rate(facts.drift_ppm, facts.drift_error_ppm)
             for serial, facts in self.cameras.items()
             if facts.drift_ppm is not None and facts.drift_error_ppm
         }
+        readouts = {serial: Readout(**dict(facts.readout)) for serial, facts in self.cameras.items() if facts.readout}
+        return KnownCameras(rates, readouts)
 
 
 def results_file(rig_file: Path) -> Path:

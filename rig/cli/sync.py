@@ -1,15 +1,18 @@
 """`rig sync`: any footage, with no study."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from rig.checks import UNKNOWN_READOUT
 from rig.cli.common import SYNC_HEADER, JsonOption, print_json, print_table, sync_cells
+lazy from rig.sync.cameras import KnownCameras
 lazy from rig.sync.engine import sync_clips
 lazy from rig.sync.files import summary_of, write_rates, write_results
-lazy from rig.sync.rates import read_rates
+lazy from rig.sync.verdict import ClipSync
 
 
 def sync(
@@ -19,22 +22,39 @@ def sync(
         Path | None, typer.Option(metavar="FILE", help="The LED's log. Without one, clips are aligned to the first.")
     ] = None,
     rates: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The cameras' clock rates: used, then improved or made.")
+        Path | None,
+        typer.Option(metavar="FILE", help="The cameras' clock rates and readouts: used, then improved or made."),
     ] = None,
+    sound: Annotated[bool, typer.Option("--sound", help="Align by sound, without looking for a light first.")] = False,
     picture: Annotated[bool, typer.Option("--picture", help="Also draw what was found, as sync.png.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Time every frame of some clips from the flashes in them. Exits with 1 unless all pass."""
+    """Time every frame of some clips from the flashes in them, or from their sound. Exits with 1 unless all pass."""
     bytes(30 * 2**20)  # Once it has freed a block this large, glibc reuses pictures' memory instead of unmapping it.
     sys.setswitchinterval(0.0003)  # A decoder needs the interpreter for a moment after each frame.
-    known = read_rates(rates) if rates and rates.exists() else {}
-    take = sync_clips(clips, flashes, known)
+    known = KnownCameras.read(rates) if rates and rates.exists() else KnownCameras()
+    take = sync_clips(clips, flashes, known, sound)
     write_results(take, out, picture)
-    if rates and take.rates != known:
-        write_rates(take.rates, rates)
+    if rates and take.known != known:
+        write_rates(take.known, rates)
     summary: dict[str, Any] = summary_of(take)
     if as_json:
         print_json(summary)
     else:
-        print_table(["clip", *SYNC_HEADER], ([clip["file"], *sync_cells(clip)] for clip in summary["clips"]))
+        labels = [clip.name if len({clip.name for clip in clips}) == len(clips) else str(clip) for clip in clips]
+        print_table(
+            ["clip", *SYNC_HEADER],
+            ([label, *sync_cells(clip)] for label, clip in zip(labels, summary["clips"], strict=True)),
+        )
+        for note in _notes(labels, take.clips):
+            typer.echo(note)
     raise typer.Exit(take.verdict != "pass")
+
+
+def _notes(labels: list[str], clips: list[ClipSync]) -> Iterator[str]:
+    for label, clip in zip(labels, clips, strict=True):
+        if clip.rate_hz and clip.stated_rate_hz:
+            yield f"{label} was filmed at {clip.rate_hz:.3f} fps, and not at the stated {clip.stated_rate_hz:.3f}."
+    unknown = [label for label, clip in zip(labels, clips, strict=True) if clip.row_px is not None and not clip.readout]
+    if unknown:
+        yield f"The readout is unknown for {', '.join(unknown)}. {UNKNOWN_READOUT}"

@@ -14,7 +14,7 @@ import zmq.asyncio
 from rig.capture.concurrency import in_background
 from rig.capture.controller import Controller
 from rig.capture.keep_awake import keep_awake_while
-from rig.capture.offload.judging import start_rates_from
+from rig.capture.offload.judging import start_from
 from rig.capture.selftest_results import read_results
 from rig.capture.states import Phase
 from rig.capture.station import Station
@@ -44,7 +44,7 @@ def run_daemon(
         _logging_to(log_file(root)),
         asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner,  # pyzmq cannot use Windows' default.
     ):
-        start_rates_from(store, results.rates)
+        start_from(store, results.known_cameras)
         station = Station(config, store.protocol.recording, work_folder(root), results)
         runner.run(_serve(store, station, listen, on_ready))
 

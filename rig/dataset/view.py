@@ -81,6 +81,17 @@ class View:
         """The middle of each frame's exposure, in seconds from the cue. Frames count on through all segments."""
         return np.concatenate([segment.clock_s - self.cue_s for segment in self.segments])
 
+    def row_times_s(self, row_px: float) -> Floats:
+        """As `times_s`, for one row of the cropped picture. NaN where the camera's readout is unknown."""
+        delays_s = []
+        for segment in self.segments:
+            sync, height_px = segment.stream.sync, segment.stream.height or 1
+            top_px = segment.mask.kept(segment.stream.width or 0, height_px)[1]
+            is_known = sync.readout_s is not None and sync.row_px is not None
+            delay_s = (sync.readout_s or 0) * (top_px + row_px - (sync.row_px or 0)) / height_px if is_known else np.nan
+            delays_s.append(np.full(len(segment.clock_s), delay_s))
+        return self.times_s + np.concatenate(delays_s)
+
     def nearest(self, instants_s: Floats) -> tuple[Ints, Floats]:
         """The frame for each instant and its residual: its time less the instant. In a gap, -1 and NaN."""
         clocks_s, wanted_s = [segment.clock_s for segment in self.segments], instants_s + self.cue_s

@@ -33,6 +33,8 @@ class SourceStatus:
     # The device's own word for what it is doing, for the self-test's report.
     native_state: str | None = None
     free_memory_bytes: int | None = None
+    # Its frame rate, or the highest that it can have.
+    rate_hz: float | None = None
 
     @property
     def is_at_hand(self) -> bool:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 
+from rig.checks import UNKNOWN_READOUT
 from rig.dataset import Study, Take, View
 from rig.dataset.study import OWN_USE
 from rig.dataset.summary import take_row
@@ -82,4 +83,7 @@ def _sync_in_words(bound_s: float, takes: Mapping[Take, Sequence[View]]) -> str:
             f"{apart_s * 1e3:.0f} ms apart, and more where a frame was dropped. "
             "The `*_frames.csv` tables say when each frame was exposed"
         )
+    streams = (segment.stream for views in takes.values() for view in views for segment in view.segments)
+    if unknown := sorted({stream.view for stream in streams if stream.sync.readout_s is None}):
+        text += f". The sensor's readout is unknown for {', '.join(unknown)}. {UNKNOWN_READOUT}"
     return text

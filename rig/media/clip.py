@@ -55,7 +55,7 @@ class Clip:
     has_b_frames: bool
     # The container was never closed, or lists frames that are not there.
     is_cut_short: bool
-    # AVI stamps B-frames in the order of decoding, so they can only be counted from the start.
+    # AVI stamps B-frames in the order of decoding, and a bare stream stamps nothing. Such frames can only be counted.
     must_be_counted: bool
     time_base: Fraction
     pts: Ints
@@ -65,7 +65,10 @@ class Clip:
     def open(cls, path: Path, known_pts_s: Floats | None = None) -> Clip:
         """`known_pts_s`, from a frame table, spares reading the file through."""
         with open_video(path) as (container, stream):
-            if known_pts_s is None:
+            is_bare = bool(container.format.flags & av.format.Flags.no_timestamps.value)
+            if is_bare:
+                entries = _entries_by_count(container, stream)
+            elif known_pts_s is None:
                 entries = _entries_from_index(container, stream) or _entries_from_packets(container, stream)
             else:
                 entries = _keyframes_from_index(container, stream)
@@ -85,9 +88,9 @@ class Clip:
                 has_hidden_frames=bool(table[:, 2].any()),
                 has_audio=bool(container.streams.audio),
                 has_b_frames=bool(stream.cctx.has_b_frames),
-                is_cut_short=container.duration is None
+                is_cut_short=(container.duration is None and not is_bare)
                 or (known_pts_s is None and "mov" in container.format.name and len(table) < len(stream.index_entries)),
-                must_be_counted=container.format.name == "avi" and bool(stream.cctx.has_b_frames),
+                must_be_counted=is_bare or (container.format.name == "avi" and bool(stream.cctx.has_b_frames)),
                 time_base=as_fraction(stream.time_base),
                 pts=pts,
                 keyframe_pts=np.sort(table[table[:, 1] == 1, 0]),
@@ -212,3 +215,10 @@ def _entries_from_packets(container: InputContainer, stream: VideoStream) -> lis
         if packet.size and pts is not None and not packet.is_corrupt:
             entries.append((pts, packet.is_keyframe, packet.is_discard))
     return entries
+
+
+def _entries_by_count(container: InputContainer, stream: VideoStream) -> list[tuple[int, bool, bool]]:
+    """At the rate that a bare stream states, or else at FFmpeg's default."""
+    step = 1 / ((as_fraction(stream.guessed_rate) or 25) * as_fraction(stream.time_base))
+    packets = (packet for packet in container.demux(stream) if packet.size)
+    return [(round(number * step), packet.is_keyframe, False) for number, packet in enumerate(packets)]

@@ -52,6 +52,10 @@ class Picture:
         """Anticlockwise, as players are asked to turn it. Its pixels are always given as stored."""
         return self._frame.rotation
 
+    @property
+    def is_interlaced(self) -> bool:
+        return self._frame.interlaced_frame
+
     def planes(self) -> list[Pixels]:
         """Y, U and V as stored, without a copy. The chroma planes may be smaller."""
         return self._planes_of(self._frame)

@@ -1,6 +1,7 @@
 """From what the self-test saw to findings that a technician can act on, and facts that the rig goes by."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from itertools import groupby
 
 import cv2
@@ -9,11 +10,12 @@ import numpy as np
 from calibration.motion import Motion, motion_between
 from rig.arrays import Pixels
 from rig.capture.selftest_results import CameraFacts, SelfTestResults
-from rig.checks import Level, finding
+from rig.checks import UNKNOWN_READOUT, Level, finding
 from rig.media.clip import Clip
 from rig.selftest.observations import Observations, TrialTake
 from rig.study.base import now_utc
 from rig.study.manifest import FLASHES_FILE, Stream
+from rig.study.measurement import RollingShutter
 from rig.sync.engine import sync_clips
 from rig.sync.verdict import ClipSync
 
@@ -34,10 +36,15 @@ def findings(seen: Observations) -> SelfTestResults:
     results, facts = _synced(seen.takes[0], streams) if streams else {}, {}
     for stream in streams:
         result = results.get(stream.name)
-        found = [*_clip(seen, stream, result), *(_led(result) if result and result.glimpses else ())]
+        found = [
+            *_clip(seen, stream, result),
+            *([*_led(result), _shutter(result)] if result and result.glimpses else ()),
+        ]
         rate = result.rate if result and result.verdict == "pass" else None
         facts[str(stream.serial)] = CameraFacts(
-            drift_ppm=rate.drift_ppm if rate else None, drift_error_ppm=rate.error_ppm if rate else None
+            drift_ppm=rate.drift_ppm if rate else None,
+            drift_error_ppm=rate.error_ppm if rate else None,
+            readout=RollingShutter(**asdict(result.readout)) if rate and result and result.readout else None,
         )
         if stream.delivery == "download":
             returned, doubt = _lens_return(seen, stream), _doubt_about_live_view(seen, stream)
@@ -98,6 +105,18 @@ def _led(result: ClipSync) -> Iterator[Finding]:
         yield "LED", "warning", f"{text}, which is faint. Bring it closer, or put it on a dark ground."
     else:
         yield "LED", "ok", text
+
+
+def _shutter(result: ClipSync) -> Finding:
+    if result.readout_s is None:
+        remedy = (
+            "If you will track fast motion, hold a mirror so that the LED shows near both the top and the bottom of "
+            "the picture, and run the self-test again."
+        )
+        return "shutter", "ok", f"its readout is unknown. {UNKNOWN_READOUT} {remedy}"
+    if not result.readout_s:
+        return "shutter", "ok", "global: all rows are exposed at once"
+    return "shutter", "ok", f"rolling, over {abs(result.readout_s) * 1e3:.1f} ms; times are for the middle row"
 
 
 def _camera(

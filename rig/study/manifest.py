@@ -44,6 +44,9 @@ class Sync(Model):
     drift_ppm: float | None = None
     error_bound_s: float | None = None
     bursts_seen: int | None = None
+    # The picture row that the times hold for, and how much later the bottom row is exposed than the top one.
+    row_px: float | None = None
+    readout_s: float | None = None
 
 
 class CardCopy(Model):
@@ -189,6 +192,8 @@ class Manifest(Model):
     stop_s: float | None = None
     # How long the computer was suspended during the take. The take clock includes that time.
     suspended_s: float = 0
+    # How far the flashes' times may be from the take clock. It is a part of every stream's error bound.
+    flash_error_s: float | None = None
     trigger: Literal["scheduled", "wired"] = "scheduled"
     collect_later: bool = False
     sync_required: bool = True

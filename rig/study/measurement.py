@@ -26,8 +26,18 @@ class ClipClock(Model):
 
     period_s: float
     frame_error_s: float
-    rate_error: float
+    drift_limit: float
+    scale: float
     times_us: list[int]
+
+
+class RollingShutter(Model):
+    """`duration_s` runs from the top row's exposure to the bottom row's, in a picture of this height and period."""
+
+    duration_s: float
+    error_s: float
+    height_px: int
+    period_s: float
 
 
 class Measurement(Model):
@@ -38,6 +48,10 @@ class Measurement(Model):
     bursts: list[BurstTiming] = []
     doubts: list[Reservation] = []
     clock: ClipClock | None = None
+    # The bursts are timed at the LED's row of the picture.
+    led_row_px: float | None = None
+    height_px: int = 0
+    readout: RollingShutter | None = None
 
     def to_json(self) -> bytes:
         return self.model_dump_json().encode() + b"\n"  # Not indented, since it has a number for every frame.

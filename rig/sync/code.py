@@ -11,10 +11,11 @@ import numpy as np
 
 from rig.arrays import Floats, Ints
 
-BURST_EDGES = 48
-# Longer than a frame at 24 fps, so that every state shows. A burst lasts about 3.1 s and never 4.
-_STATE_RANGE_US = (43_000, 85_000)
-_CANDIDATES = 24
+BURST_EDGES = 38
+LONGEST_BURST_US = 2_000_000
+# Most states outlast a frame at 24 fps, and all of them one at 30.
+_STATE_RANGE_US = (34_000, 74_000)
+_CANDIDATES = 16
 _RATES_HZ = np.array([24000 / 1001, 24, 25, 30000 / 1001, 30, 50, 60000 / 1001, 60])
 
 
@@ -23,9 +24,14 @@ def burst_code(take_id: str, burst_id: int) -> list[int]:
     digest = hashlib.sha256(f"{take_id}/{burst_id}".encode()).digest()
     random = np.random.default_rng(int.from_bytes(digest))
     edges_us = [0]
-    for _ in range(BURST_EDGES - 1):
+    shortest_us, longest_us = _STATE_RANGE_US
+    for later_states in reversed(range(BURST_EDGES - 1)):
+        # The later states are left enough time to vary too.
+        spare_us = LONGEST_BURST_US - edges_us[-1] - later_states * (3 * shortest_us + 2 * longest_us) // 5
+        # With few edges there is one best place for the next, and all codes would begin alike.
+        count = min(_CANDIDATES, (len(edges_us) + 1) // 2)
         # The box's timer counts in steps of 4 us.
-        candidates_us = edges_us[-1] + random.integers(*_STATE_RANGE_US, _CANDIDATES) // 4 * 4
+        candidates_us = edges_us[-1] + random.integers(shortest_us, min(longest_us, spare_us), count) // 4 * 4
         gain = _gap_split(np.array(edges_us), candidates_us)
         same_direction = edges_us[-2::-2]
         if same_direction:

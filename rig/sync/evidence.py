@@ -6,9 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from rig.arrays import Floats
-from rig.sync.frame_clock import FrameClock
+from rig.sync.timing.frame_clock import FrameClock
+from rig.sync.timing.shutter import Readout
 
-ASSUMED_DRIFT = 100e-6
+ONE_PLACE_ONLY = (
+    "The light changes in one part of the clip only, so a lost frame cannot be ruled out. Flash at both ends."
+)
+AMBIGUOUS = "Pattern ambiguous: the flashes seen fit more than one offset. Use a longer, irregular pattern."
+# The frames before the first flash, or after the last, are trusted for this long.
+LONGEST_UNCHECKED_S = 3.0
 
 
 @dataclass(frozen=True)
@@ -79,10 +85,12 @@ class Evidence:
     failure: str = ""
     # An LED flashes in it, but not this log's code.
     shows_another_code: bool = False
-    assumed_drift: float = ASSUMED_DRIFT
-    # The picture row that the anchors hold for, and how much later the bottom row is exposed than the top one.
-    row_px: float | None = None
-    readout_s: float | None = None
+    # The anchors hold for the light's row of the picture.
+    led_row_px: float | None = None
+    height_px: int = 0
+    readout: Readout | None = None
+    # How far all of the log's times may be from the clock that they stand for.
+    log_error_s: float = 0.0
 
 
 def count_of_frames(count: int) -> str:

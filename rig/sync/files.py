@@ -5,9 +5,9 @@ from pathlib import Path
 
 from rig.errors import writing_to
 from rig.study.disk import Disk
+from rig.sync.cameras import KnownCameras
 from rig.sync.engine import TakeSync
 from rig.sync.picture import draw_take
-from rig.sync.rates import Rates, rates_to_json
 from rig.sync.verdict import ClipSync
 
 
@@ -18,13 +18,17 @@ def summary_of(take: TakeSync) -> dict[str, object]:
         "clips": [
             {
                 "file": clip.path.name,
+                "frames_file": f"{name}_frames.csv",
                 "verdict": clip.verdict,
                 "reason": clip.reason,
                 "offset_s": clip.offset_s,
                 "drift_ppm": clip.drift_ppm,
                 "error_bound_s": clip.error_bound_s,
+                "rate_hz": clip.rate_hz,
+                "row_px": clip.row_px,
+                "readout_s": clip.readout_s,
             }
-            for clip in take.clips
+            for name, clip in zip(take.names, take.clips, strict=True)
         ],
     }
 
@@ -32,16 +36,16 @@ def summary_of(take: TakeSync) -> dict[str, object]:
 def write_results(take: TakeSync, folder: Path, picture: bool = False) -> None:
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        for clip in take.clips:
-            (folder / f"{clip.path.stem}_frames.csv").write_bytes(frames_csv(clip))
+        for name, clip in zip(take.names, take.clips, strict=True):
+            (folder / f"{name}_frames.csv").write_bytes(frames_csv(clip))
         (folder / "sync.json").write_text(json.dumps(summary_of(take), indent=2) + "\n", encoding="utf-8")
         if picture:
             (folder / "sync.png").write_bytes(draw_take(take.clips))
 
 
-def write_rates(rates: Rates, path: Path) -> None:
+def write_rates(known: KnownCameras, path: Path) -> None:
     with writing_to(path, "Keep the rates somewhere else"):
-        Disk().write(path, rates_to_json(rates))
+        Disk().write(path, known.to_json())
 
 
 def frames_csv(clip: ClipSync, extra: dict[str, list[str]] | None = None) -> bytes:

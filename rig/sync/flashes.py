@@ -8,12 +8,20 @@ import numpy as np
 
 from rig.arrays import Flags, Floats, Ints
 from rig.errors import InputError
-from rig.tables import read_table
+from rig.tables import Row, find_table
 
 MAX_EDGES = 200_000
 MIN_BURST_EDGES = 6
 _LONGEST_PIECE_S = 6.0
 _LEVEL_WORDS = {"on": 1.0, "true": 1.0, "high": 1.0, "off": 0.0, "false": 0.0, "low": 0.0}
+_TIME_WORDS = {"t", "time", "times", "timestamp", "timestamps", "stamp", "elapsed"}
+_LEVEL_NAMES = ("level", "state", "led", "light", "on", "lit", "value", "status", "ttl", "output", "signal")
+_SECONDS_BY_UNIT = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
+    **dict.fromkeys(("ms", "msec", "millis", "millisecond", "milliseconds"), 1e-3),
+    **dict.fromkeys(("us", "usec", "micros", "microsecond", "microseconds"), 1e-6),
+    **dict.fromkeys(("ns", "nanos", "nanosecond", "nanoseconds"), 1e-9),
+}
 
 
 @dataclass(frozen=True)
@@ -72,25 +80,34 @@ class Edges:
 class FlashLog(Edges):
     """Edges that alternate. Before the first, the LED is in the state that the first edge ends."""
 
+    # How far all of its times may be from the clock that they stand for.
+    error_s: float = 0.0
+
     @classmethod
     def read(cls, path: Path) -> FlashLog:
-        rows = read_table(path, ["time_s", "level"])
+        rows = find_table(path, lambda names: bool(_time_columns(names) and _level_columns(names)), "time_s, level")
         if len(rows) > MAX_EDGES:
             raise InputError(f"{path} has more than {MAX_EDGES:,} edges. Keep only this take's.")
         levels: dict[float, bool] = {}
+        time_column, unit_s, level_column = _columns_of(path, rows) if rows else ("", 1.0, "")
         for row in rows:
-            word = row.cells["level"].lower()
-            level = _LEVEL_WORDS[word] if word in _LEVEL_WORDS else row.number("level")
+            word = row.cells[level_column].lower()
+            level = _LEVEL_WORDS[word] if word in _LEVEL_WORDS else row.number(level_column)
             if level not in (0, 1):
-                raise row.error(f"level is {word!r}. Write 1 for on and 0 for off.")
-            if levels.setdefault(row.number("time_s"), bool(level)) != level:
+                raise row.error(f"{level_column} is {word!r}. Write 1 for on and 0 for off.")
+            if levels.setdefault(row.number(time_column) * unit_s, bool(level)) != level:
                 raise row.error("the LED is both on and off at this time. Save the times with all decimals.")
         times_s = np.array(sorted(levels))
         rising = np.array([levels[time_s] for time_s in times_s], bool)
         changes = np.diff(rising, prepend=False)  # A row that repeats the level is a state, not an edge.
         if changes.sum() < 2:
             raise InputError(f"{path} holds no flash. It needs a row per LED edge: time_s and level, 1 or 0.")
-        return cls(times_s[changes], rising[changes])
+        is_in_whole_ms = np.abs(times_s * 1e3 - np.round(times_s * 1e3)).max() < 1e-3
+        return cls(times_s[changes], rising[changes], error_s=0.0005 * bool(is_in_whole_ms))
+
+    def between(self, start_s: float, end_s: float) -> FlashLog:
+        part = slice(*np.searchsorted(self.times_s, [start_s, end_s]))
+        return FlashLog(self.times_s[part], self.rising[part], self.error_s)
 
     def lit_share(self, middle_s: Floats, exposure_s: float | Floats) -> Floats:
         """The share of each exposure during which the LED was on."""
@@ -121,3 +138,28 @@ class FlashLog(Edges):
             count = max(1, min(max(wanted, 3 - len(runs)), len(run) // 16))
             bursts += [self[piece[0] : piece[-1] + 1] for piece in np.array_split(run, count)]
         return bursts
+
+
+def _time_columns(names: list[str]) -> list[str]:
+    """Such as `time_s`, `millis` or `Timestamp (us)`."""
+    known = _TIME_WORDS | _SECONDS_BY_UNIT.keys() | {"in"}
+    return [name for name in names if (words := set(name.split("_"))) & _TIME_WORDS or words <= known]
+
+
+def _level_columns(names: list[str]) -> list[str]:
+    return [name for name in names if set(name.split("_")) & set(_LEVEL_NAMES) and name not in _time_columns(names)]
+
+
+def _columns_of(path: Path, rows: list[Row]) -> tuple[str, float, str]:
+    """The column of times, the seconds in its unit, and the column of levels."""
+    names = list(rows[0].cells)
+    times, levels = _time_columns(names), _level_columns(names)
+    for own, found in (("time_s", times), ("level", levels)):
+        if own in found:
+            found[:] = [own]
+        elif len(found) > 1:
+            raise InputError(f"{path} has the columns {' and '.join(found)}. Rename the one to use to {own}.")
+    unit_s = _SECONDS_BY_UNIT.get(times[0].split("_")[-1])
+    if unit_s is None and all(row.number(times[0]).is_integer() for row in rows):
+        raise InputError(f"{path} does not give the unit of {times[0]}. Rename that column to time_ms or time_us.")
+    return times[0], unit_s or 1.0, levels[0]

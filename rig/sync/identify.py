@@ -9,11 +9,11 @@ import numpy as np
 
 from rig.arrays import Floats
 from rig.media.clip import Clip
-from rig.sync.film import Film, FilmReader
+from rig.sync.detect.film import Film, FilmReader
+from rig.sync.detect.search import Pattern
+from rig.sync.detect.survey import Survey
 from rig.sync.flashes import FlashLog
-from rig.sync.frame_clock import clocks_of
-from rig.sync.search import Pattern
-from rig.sync.survey import Survey
+from rig.sync.timing.frame_clock import clocks_of
 
 # Windows overlap by half, so that one of them lies mostly within any burst.
 _WINDOW_S = 2.0

@@ -11,35 +11,54 @@ import numpy as np
 from rig.arrays import Flags
 from rig.errors import MediaError
 from rig.media.clip import Clip
-from rig.sync import cadence
-from rig.sync.evidence import ASSUMED_DRIFT, Anchor, Doubt, Evidence, Glimpse, anchor_pairs, count_of_frames
-from rig.sync.film import FilmReader
-from rig.sync.fit import Fit, drift_within, refine_together, response, shutter_changed
+from rig.sync.detect.film import FilmReader
+from rig.sync.detect.survey import Extent, Hints, Sighting, Survey
+from rig.sync.evidence import (
+    AMBIGUOUS,
+    LONGEST_UNCHECKED_S,
+    Anchor,
+    Doubt,
+    Evidence,
+    Glimpse,
+    anchor_pairs,
+    count_of_frames,
+)
 from rig.sync.flashes import Edges, FlashLog
-from rig.sync.frame_clock import FrameClock, clocks_of
-from rig.sync.lurches import lurches
-from rig.sync.shutter import readout_of
-from rig.sync.survey import Sighting, Survey
+from rig.sync.timing import cadence
+from rig.sync.timing.fit import Fit, drift_within, refine_together, response, shutter_changed
+from rig.sync.timing.frame_clock import ASSUMED_DRIFT, FrameClock, clocks_of
+from rig.sync.timing.lurches import lurches
+from rig.sync.timing.shutter import readout_of
 
 NOT_SEEN = "LED not seen. Check that an LED is in view, lit and not covered."
-ANOTHER_TAKE = "The LED flashes a different code: this is a clip of another take. Check which file was copied."
-AMBIGUOUS = "Pattern ambiguous: the flashes seen fit more than one offset. Use a longer, irregular pattern."
+ANOTHER_TAKE = (
+    "The LED flashes a code that is not in the log, as in a clip of another take. Check which file was copied."
+)
 # More than a crystal drifts, and a good part of the 0.1 % between 59.94 and 60 fps.
 _OTHER_RATE = 300e-6
-_LONGEST_UNCHECKED_S = 3.0
 _PERSISTENCE_ERROR = 0.15
+_SURE_SDS = 4.0
 
 
 def measure_clip(
-    path: Path, log: FlashLog, lag_hint_s: float | None = None, known_repeats: Flags | None = None
+    path: Path,
+    log: FlashLog,
+    lag_hint_s: float | None = None,
+    known_repeats: Flags | None = None,
+    clock: FrameClock | None = None,
+    scan: Extent = "everywhere",
 ) -> Evidence:
-    """`lag_hint_s` is roughly log time minus timestamp; it only saves time. Never raises for a bad clip."""
+    """`lag_hint_s` is roughly log time minus timestamp; it only saves time. Never raises for a bad clip.
+
+    `clock` is tried instead of the clocks that the timestamps give.
+    """
     try:
         clip = Clip.open(path)
         if not log.bursts:
             return Evidence(path, clip.pts_s, failure=AMBIGUOUS)
         with closing(FilmReader(clip)) as reader:
-            evidence = _best_reading(reader, log, lag_hint_s, known_repeats).evidence()
+            clocks = [clock] if clock else clocks_of(clip)
+            evidence = _best_reading(reader, log, clocks, Hints(lag_hint_s, scan), known_repeats).evidence()
         if evidence.clock and known_repeats is not None:
             return replace(evidence, clock=evidence.clock.holding(known_repeats))
         return evidence
@@ -50,10 +69,10 @@ def measure_clip(
 class _Reading:
     """A survey with its bursts fitted together."""
 
-    def __init__(self, reader: FilmReader, log: FlashLog, clock: FrameClock, lag_hint_s: float | None) -> None:
+    def __init__(self, reader: FilmReader, log: FlashLog, clock: FrameClock, hints: Hints) -> None:
         self._survey = Survey(reader, log, clock)
         self._log, self._clip = log, reader.clip
-        self.clock, self.sightings = clock, self._survey.sightings(lag_hint_s)
+        self.clock, self.sightings = clock, self._survey.sightings(hints)
         self.fits = [sighting.fit for sighting in self.sightings]
         self.readout = readout_of(self.sightings, reader.clip.height, clock.period_s)
         self.is_clean = bool(self.fits) and all(fit.is_clean for fit in self.fits)
@@ -90,10 +109,19 @@ class _Reading:
             self.is_clean
             and not self.fits_another_rate
             and all(
-                0 in step.lost_frame_counts(self.clock.period_s, 0, ASSUMED_DRIFT + self.clock.rate_error)
+                0 in step.lost_frame_counts(self.clock.period_s, 0, self.clock.drift_limit)
                 for step in anchor_pairs(self._anchors())
             )
         )
+
+    @property
+    def span_s(self) -> float:
+        return float(np.ptp([fit.trace.times_s.mean() for fit in self.fits]))
+
+    @property
+    def has_rate_of_no_crystal(self) -> bool:
+        """Lost frames cannot cause drift inside the bursts. A logger's resonator can, and so can a wrong header."""
+        return abs(self.inner_drift) > self.clock.drift_limit + 3 * self.inner_drift_error
 
     @property
     def rank(self) -> tuple[bool, int, float]:
@@ -115,10 +143,18 @@ class _Reading:
             return Evidence(clip.path, clip.pts_s, failure=AMBIGUOUS)
         glimpses = [self._glimpse(*pair) for pair in zip(self.sightings, self.fits, strict=True)]
         doubts = [*self._unseen_bursts(), *self._irregularities(), *self.doubts]
-        evidence = Evidence(clip.path, clip.pts_s, self.clock, self._anchors(), doubts, glimpses)
-        if self.readout:
-            return replace(evidence, row_px=clip.height / 2, readout_s=self.readout.duration_s)
-        return replace(evidence, row_px=float(np.mean([sighting.position_px[1] for sighting in self.sightings])))
+        return Evidence(
+            clip.path,
+            clip.pts_s,
+            self.clock,
+            self._anchors(),
+            doubts,
+            glimpses,
+            led_row_px=float(np.mean([sighting.position_px[1] for sighting in self.sightings])),
+            height_px=clip.height,
+            readout=self.readout,
+            log_error_s=self._log.error_s,
+        )
 
     def _anchors(self) -> list[Anchor]:
         """On the frame clock: the ends of exposures, less half the mean exposure."""
@@ -130,7 +166,7 @@ class _Reading:
         # A rolling shutter reads an LED that has moved up or down at another moment of the frame.
         readout_s = self.clock.period_s * max(0.0, np.ptp(rows_px) / self._clip.height - 0.02)
         moved_s = min(readout_s, np.ptp([fit.lag_s for fit in self.fits]))
-        moved_s = self.readout.error_s if self.readout else moved_s
+        moved_s *= self.readout is None or self.readout.duration_s != 0
         trails = len(self._clip.keyframe_pts) < len(self._clip) and not self._clip.has_b_frames
         # A B-frame may copy a small, partly lit LED from a neighbour, so that exposures look shorter than they are.
         copied_s = 0.05 * self.clock.period_s * self._clip.has_b_frames
@@ -145,7 +181,6 @@ class _Reading:
             else:
                 error_s, shift_s = error_s + abs(shift_s), 0.0
             lag_s = fit.lag_s + shift_s + trails * fit.trailing_s
-            lag_s += self.readout.to_middle_s(sighting.position_px[1]) if self.readout else 0.0
             anchors.append(Anchor(float(fit.trace.times_s.mean()), lag_s, fit.lag_sd_s, error_s))
         return anchors
 
@@ -154,7 +189,7 @@ class _Reading:
         unflashed_s = max(
             self._log.start_s - self.fits[0].lag_s - start_s, end_s + self.fits[-1].lag_s - self._log.end_s
         )
-        if not len(self._log.after_pauses) and unflashed_s > _LONGEST_UNCHECKED_S:
+        if not len(self._log.after_pauses) and unflashed_s > LONGEST_UNCHECKED_S:
             yield Doubt(
                 "The log has one burst only, so a lost frame cannot be ruled out. Flash at both ends.", period_s
             )
@@ -187,21 +222,29 @@ class _Reading:
         return Glimpse(int(lit_frames[len(lit_frames) // 2]), sighting.position_px, times_s, trace.brightness, expected)
 
 
-def _best_reading(reader: FilmReader, log: FlashLog, lag_hint_s: float | None, known_repeats: Flags | None) -> _Reading:
-    card, *others = clocks_of(reader.clip)
+def _best_reading(
+    reader: FilmReader, log: FlashLog, clocks: list[FrameClock], hints: Hints, known_repeats: Flags | None
+) -> _Reading:
+    card, *others = clocks
     if known_repeats is not None and known_repeats.any():
         for guess in cadence.from_repeats(card, known_repeats):
-            if (reading := _Reading(reader, log, guess.source, lag_hint_s)).is_consistent:
+            if (reading := _Reading(reader, log, guess.source, hints)).is_consistent:
                 return reading
 
-    best = _Reading(reader, log, card, lag_hint_s)
-    lag_hint_s = best.lag_s if best.fits else lag_hint_s
+    best = _Reading(reader, log, card, hints)
+    hints = replace(hints, lag_s=best.lag_s) if best.fits else hints
     for clock in others:
-        best, rival = sorted([best, _Reading(reader, log, clock, lag_hint_s)], key=lambda one: one.rank)[::-1]
+        best, rival = sorted([best, _Reading(reader, log, clock, hints)], key=lambda one: one.rank)[::-1]
         if rival.is_consistent and rival.misfit < 1.5 * best.misfit:
             best.error_s = float(np.abs(best.clock.times_s - rival.clock.times_s).max())
+    if card.scale != 1:
+        return _at_its_own_rate(best, reader, log)
     if best.is_consistent and not _may_hide_slips(best):
         return best
+    if best.has_rate_of_no_crystal:
+        steady = _at_its_own_rate(best, reader, log)
+        if steady.is_consistent and not _may_be_a_capture_card(steady):
+            return steady
 
     jumps = cache(partial(lurches, reader.clip))
 
@@ -213,7 +256,7 @@ def _best_reading(reader: FilmReader, log: FlashLog, lag_hint_s: float | None, k
     for guess in guesses():
         if not best.fits and abs(guess.slips) < 0.01 * len(reader.clip):
             continue  # A few slips cannot be why nothing was found.
-        reading = _Reading(reader, log, guess.source, lag_hint_s)
+        reading = _Reading(reader, log, guess.source, hints)
         if len(reading.fits) < len(best.fits) or (best.is_consistent and reading.misfit > 1.1 * best.misfit):
             continue
         if reading.misfit < 0.7 * best.misfit and abs(guess.source.period_s / card.period_s - 1) > _OTHER_RATE:
@@ -232,10 +275,28 @@ def _best_reading(reader: FilmReader, log: FlashLog, lag_hint_s: float | None, k
     return best
 
 
+def _at_its_own_rate(reading: _Reading, reader: FilmReader, log: FlashLog) -> _Reading:
+    """On a clock that runs at the rate seen inside the bursts. The drift between them can then count lost frames."""
+    for _ in range(3):  # A burst that fitted badly shows only a part of its drift.
+        drift, error = reading.inner_drift, reading.inner_drift_error
+        if not np.isfinite(error):
+            break
+        clock = reading.clock.scaled(1 + drift, float(reading.fits[0].trace.times_s.mean()), _SURE_SDS * error)
+        reading = _Reading(reader, log, clock, Hints(reading.lag_s, "nowhere"))
+        if abs(reading.inner_drift) < reading.inner_drift_error:
+            break
+    return reading
+
+
+def _may_be_a_capture_card(reading: _Reading) -> bool:
+    """A card whose rate is 0.1 % off its source's looks steady until it slips, perhaps beyond the bursts."""
+    excess = abs(reading.clock.scale * (1 + reading.drift) - 1)
+    return abs(excess - 0.001) < _OTHER_RATE and excess * reading.span_s < 1.5 * reading.clock.period_s
+
+
 def _may_hide_slips(reading: _Reading) -> bool:
     """Slips can cancel a 0.1 % difference in rate between bursts. Only the drift inside them rules that out."""
-    span_s = float(np.ptp([fit.trace.times_s.mean() for fit in reading.fits]))
-    could_pass = 0 < 2 * ASSUMED_DRIFT * span_s < 2 * reading.clock.period_s
+    could_pass = 0 < 2 * ASSUMED_DRIFT * reading.span_s < 2 * reading.clock.period_s
     unsure = abs(reading.inner_drift) + 2.5 * reading.inner_drift_error > 1.5 * _OTHER_RATE
     # A codec that smears the LED can hide most of the drift inside bursts, but a true crystal has one drift only.
     is_odd = abs(reading.drift) > 2 * ASSUMED_DRIFT or abs(reading.drift - reading.inner_drift) > _OTHER_RATE

@@ -2,15 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from rig.arrays import Flags, Floats
-from rig.sync.evidence import Anchor, AnchorPair, Doubt, Evidence, Glimpse, anchor_pairs, count_of_frames
-from rig.sync.frame_clock import FrameClock
-from rig.sync.rates import Rate, Rates, expected_rates
+from rig.sync.cameras import KnownCameras
+from rig.sync.evidence import (
+    ONE_PLACE_ONLY,
+    Anchor,
+    AnchorPair,
+    Doubt,
+    Evidence,
+    Glimpse,
+    anchor_pairs,
+    count_of_frames,
+)
+from rig.sync.timing.frame_clock import FrameClock
+from rig.sync.timing.rates import WANDER_PPM, Rate, expected_rates
+from rig.sync.timing.shutter import Readout
 
 Verdict = Literal["pass", "coarse", "fail"]
 
@@ -18,6 +30,7 @@ Verdict = Literal["pass", "coarse", "fail"]
 _CURVATURE = 0.3e-6
 # A slip well under a frame is no lost frame, so a clock somewhat worse than assumed may still pass.
 _WORST_CRYSTAL = 250e-6
+_ROUGH_LOG = "The log's times are too rough for this frame rate: they are only good to {:.1f} ms."
 _TOO_VAGUE = "The light was too faint, or changed too seldom, to be timed finely. Bring it closer, and flash more."
 
 
@@ -36,8 +49,16 @@ class ClipSync:
     glimpses: tuple[Glimpse, ...] = ()
     # The picture row that `time_s` holds for.
     row_px: float | None = None
-    # From the top row's exposure to the bottom row's; 0 for a global shutter.
-    readout_s: float | None = None
+    readout: Readout | None = None
+    # Frames exposed in a second of the shared clock.
+    rate_hz: float | None = None
+    # What the timestamps say, if that proved wrong.
+    stated_rate_hz: float | None = None
+
+    @property
+    def readout_s(self) -> float | None:
+        """From the top row's exposure to the bottom row's; 0 for a global shutter."""
+        return self.readout.duration_s if self.readout else None
 
     @property
     def offset_s(self) -> float | None:
@@ -54,41 +75,65 @@ def worst(verdicts: list[Verdict]) -> Verdict:
     return max(verdicts, key=["pass", "coarse", "fail"].index)
 
 
-def judge(evidence: Mapping[str, Evidence], known_rates: Rates) -> dict[str, ClipSync]:
-    """All clips of one take, by the camera names that `known_rates` uses."""
-    measured = {name: _rate(one.anchors) for name, one in evidence.items() if len(one.anchors) > 1}
-    expected = expected_rates(known_rates, measured)
-    return {name: _judge_clip(one, expected.get(name)) for name, one in evidence.items()}
+def judge(evidence: Mapping[str, Evidence], known: KnownCameras) -> dict[str, ClipSync]:
+    """All clips of one take, by the camera names that `known` uses."""
+    measured = {
+        name: _rate(clip.anchors[0], clip.anchors[-1], clip.clock)
+        for name, clip in evidence.items()
+        if clip.clock and len(clip.anchors) > 1
+    }
+    expected = expected_rates(known.rates, measured)
+    return {name: _judge_clip(clip, expected.get(name), known.readouts.get(name)) for name, clip in evidence.items()}
 
 
-def passed_rates(results: Mapping[str, ClipSync]) -> Rates:
-    return {name: clip.rate for name, clip in results.items() if clip.rate and clip.verdict == "pass"}
+def shown_by(results: Mapping[str, ClipSync]) -> KnownCameras:
+    """What the clips that passed say about their cameras."""
+    passed = {name: clip for name, clip in results.items() if clip.verdict == "pass"}
+    return KnownCameras(
+        {name: clip.rate for name, clip in passed.items() if clip.rate},
+        {name: clip.readout for name, clip in passed.items() if clip.readout},
+    )
 
 
-def _rate(anchors: list[Anchor]) -> Rate:
-    first, last = anchors[0], anchors[-1]
+def _rate(first: Anchor, last: Anchor, clock: FrameClock) -> Rate:
     span_s = last.clip_time_s - first.clip_time_s
     error_s = 3 * float(np.hypot(first.sd_s, last.sd_s)) + 1e-4
-    return Rate((last.lag_s - first.lag_s) / span_s * 1e6, error_s / span_s * 1e6)
+    ratio = clock.scale * (1 + (last.lag_s - first.lag_s) / span_s)
+    return Rate((ratio - 1) * 1e6, clock.scale * error_s / span_s * 1e6)
 
 
-def _judge_clip(evidence: Evidence, expected: Rate | None) -> ClipSync:
+def _rates_of_whole_stretches(anchors: list[Anchor], clock: FrameClock) -> list[Rate]:
+    """The rate between each two bursts that are so close that no frame can be missing between them."""
+    return [
+        Rate((rate := _rate(first, last, clock)).drift_ppm, rate.error_ppm + WANDER_PPM)
+        for (first, last), step in zip(pairwise(anchors), anchor_pairs(anchors), strict=True)
+        if step.lost_frame_counts(clock.period_s, 0.0, clock.drift_limit) == range(1)
+    ]
+
+
+def _judge_clip(evidence: Evidence, expected: Rate | None, known_readout: Readout | None) -> ClipSync:
     clock, anchors = evidence.clock, evidence.anchors
     if clock is None or not anchors:
         return ClipSync(evidence.path, "fail", evidence.failure, evidence.pts_s)
-    drift_limit = evidence.assumed_drift + clock.rate_error
     steps = anchor_pairs(anchors)
-    slips = [doubt for step in steps if (doubt := _slip_doubt(step, clock, drift_limit, expected))]
-    doubts = evidence.doubts + sorted(slips, key=lambda doubt: -doubt.error_s)
-    if not steps and not doubts:
-        reason = "The light changed at one moment only, so drift and lost frames are unknown. Flash at both ends."
-        doubts = [Doubt(reason, clock.period_s)]
+    rates = _rates_of_whole_stretches(anchors, clock) + ([expected] if expected else [])
+    best_rate = min(rates, key=lambda rate: rate.error_ppm, default=None)
+    slips = [doubt for step in steps if (doubt := _slip_doubt(step, clock, best_rate))]
+    own_doubts = evidence.doubts or ([] if steps else [Doubt(ONE_PLACE_ONLY, clock.period_s)])
+    doubts = own_doubts + sorted(slips, key=lambda doubt: -doubt.error_s)
 
-    lags_s, bound_s = _lags(clock, anchors, drift_limit, trust_slope=bool(steps) and not slips)
-    bound_s += sum(doubt.error_s for doubt in evidence.doubts or doubts[: not slips])
-    bound_s += max((doubt.error_s for doubt in slips), default=0.0)
-    if not doubts and bound_s >= clock.period_s / 4:
-        doubts = [Doubt(_TOO_VAGUE, 0.0)]
+    lags_s, bound_s = _lags(clock, anchors, trust_slope=bool(steps) and not slips)
+    bound_s += sum(doubt.error_s for doubt in own_doubts) + max((doubt.error_s for doubt in slips), default=0.0)
+    row_px, readout = evidence.led_row_px, evidence.readout
+    if readout is None and known_readout and known_readout.holds_for(evidence.height_px, clock.period_s):
+        readout = known_readout
+    if readout and row_px is not None:
+        shift_s, shift_error_s = readout.to_middle_row(row_px)
+        lags_s, bound_s, row_px = lags_s + shift_s, bound_s + shift_error_s, evidence.height_px / 2
+    if not doubts and bound_s + evidence.log_error_s >= clock.period_s / 4:
+        is_the_logs_fault = bound_s < clock.period_s / 4
+        doubts = [Doubt(_ROUGH_LOG.format(evidence.log_error_s * 1e3) if is_the_logs_fault else _TOO_VAGUE, 0.0)]
+    rate = _rate(anchors[0], anchors[-1], clock) if steps and not slips else None
     return ClipSync(
         path=evidence.path,
         verdict="coarse" if doubts else "pass",
@@ -96,20 +141,23 @@ def _judge_clip(evidence: Evidence, expected: Rate | None) -> ClipSync:
         pts_s=evidence.pts_s,
         time_s=clock.times_s + lags_s,
         repeats=clock.repeats,
-        error_bound_s=bound_s,
-        rate=_rate(anchors) if steps and not slips else None,
+        error_bound_s=bound_s + evidence.log_error_s,
+        rate=rate,
         glimpses=tuple(evidence.glimpses),
-        row_px=evidence.row_px,
-        readout_s=evidence.readout_s,
+        row_px=row_px,
+        readout=readout,
+        rate_hz=(clock.scale / (1 + rate.drift_ppm * 1e-6) if rate else 1) / clock.period_s,
+        stated_rate_hz=None if abs(clock.scale - 1) < _WORST_CRYSTAL else clock.scale / clock.period_s,
     )
 
 
-def _slip_doubt(step: AnchorPair, clock: FrameClock, drift_limit: float, expected: Rate | None) -> Doubt | None:
+def _slip_doubt(step: AnchorPair, clock: FrameClock, expected: Rate | None) -> Doubt | None:
     period_s = clock.period_s
-    counts = step.lost_frame_counts(period_s, 0.0, drift_limit)
+    counts = step.lost_frame_counts(period_s, 0.0, clock.drift_limit)
     if expected:
-        narrowed = step.lost_frame_counts(period_s, expected.drift_ppm * 1e-6, expected.error_ppm * 1e-6)
-        counts = narrowed or counts
+        drift = (1 + expected.drift_ppm * 1e-6) / clock.scale - 1
+        narrowed = step.lost_frame_counts(period_s, drift, expected.error_ppm * 1e-6 / clock.scale)
+        counts = range(max(counts.start, narrowed.start), min(counts.stop, narrowed.stop)) or counts
     if counts == range(1):
         return None
     if not counts:
@@ -131,11 +179,12 @@ def _slip_doubt(step: AnchorPair, clock: FrameClock, drift_limit: float, expecte
     return Doubt(reason, most * period_s)
 
 
-def _lags(clock: FrameClock, anchors: list[Anchor], drift_limit: float, trust_slope: bool) -> tuple[Floats, float]:
+def _lags(clock: FrameClock, anchors: list[Anchor], trust_slope: bool) -> tuple[Floats, float]:
     """Each frame's lag, and the most by which any can be wrong if no frame is missing."""
     at_s = np.array([anchor.clip_time_s for anchor in anchors])
     lags_s = np.array([anchor.lag_s for anchor in anchors])
     errors_s = np.array([anchor.error_s for anchor in anchors])
+    drift_limit = clock.drift_limit
     slope, slope_error = 0.0, drift_limit
     if trust_slope:
         span_s, variances = at_s[-1] - at_s[0], np.array([anchors[0].sd_s, anchors[-1].sd_s]) ** 2

@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,9 @@ from tests.support import footage
 KINDS = [*footage.HEALTHY, *footage.FAULTY]
 
 
-def trial(kind, seed, size):
+def trial(kind, seed, size, has_sensor_effects):
     with tempfile.TemporaryDirectory() as folder:
-        path, log, truth = footage.case(kind, seed, Path(folder), size)
+        path, log, truth = footage.case(kind, seed, Path(folder), size, has_sensor_effects)
         (clip,) = sync_clips([path], log).clips
     errors_s = np.zeros(1) if clip.time_s is None else truth.errors_s(clip)
     row = {
@@ -49,12 +50,13 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--size", type=int, nargs=2, default=(320, 240))
     parser.add_argument("--kinds", nargs="+", default=KINDS, choices=KINDS)
+    parser.add_argument("--ideal-sensor", action="store_true", help="no smear, noise reduction or dazzling LED")
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     kinds = [options.kinds[number % len(options.kinds)] for number in range(options.clips)]
     seeds = range(options.first_seed, options.first_seed + options.clips)
     with ProcessPoolExecutor(options.workers) as pool:
-        rows = list(pool.map(trial, kinds, seeds, [tuple(options.size)] * options.clips))
+        rows = list(pool.map(trial, kinds, seeds, repeat(tuple(options.size)), repeat(not options.ideal_sensor)))
     print("| Kind | Clips | Passed | RMS, ms | Worst clip, ms | Worst error / bound | Wrong reasons |")
     for kind in options.kinds:
         report(kind, [row for row in rows if row["kind"] == kind])

@@ -40,8 +40,8 @@ def assert_is_whole_and_true(store, take, view="gopro"):
     assert (stream.sync.verdict, take.flagged) == ("pass", False), stream.complaint
     measured_s, shown_s = cards.measured_and_shown_s(store.root, take, stream)
     assert np.abs(measured_s - shown_s).max() < 0.0015  # The pictures show whole milliseconds.
-    assert take.started_s - 1.01 < cards.ORIGIN_S + shown_s[0] < take.cue_s - 2
-    assert take.stop_s + 2.5 < cards.ORIGIN_S + shown_s[-1] < take.stop_s + 4
+    assert take.started_s - 1.01 < cards.ORIGIN_S + shown_s[0] < take.cue_s - 1.5
+    assert take.stop_s + 1.5 < cards.ORIGIN_S + shown_s[-1] < take.stop_s + 4
     video = store.folder_of(take) / stream.file
     with av.open(str(video)) as file:
         assert (len(file.streams), "location" in file.metadata) == (1, False)

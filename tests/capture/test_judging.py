@@ -13,7 +13,7 @@ from rig.study.manifest import Stream
 from rig.study.store import open_store
 from rig.study.verify import verify
 from rig.sync.evidence import Anchor, Evidence
-from rig.sync.frame_clock import FrameClock
+from rig.sync.timing.frame_clock import FrameClock
 from tests.support import records
 from tests.support.running import new_study
 

@@ -18,7 +18,8 @@ def test_box_time_is_mapped_through_usb_jitter_stalls_and_a_wrap(seed):
         )
     edges_s = np.array([7.0, 10.0])
     box_s = np.array([clock.unwrap_s(round(start_us + at_s * rate * 1e6) % 2**32) for at_s in edges_s])
-    assert clock.to_take_clock(box_s) == pytest.approx(500 + edges_s, abs=2.5e-4)
+    times_s, error_s = clock.to_take_clock(box_s)
+    assert times_s == pytest.approx(500 + edges_s, abs=min(2.5e-4, error_s))
 
 
 @given(st.binary(max_size=400), st.lists(st.integers(0, 2**32), min_size=2, max_size=6), st.integers(1, 50))
@@ -40,4 +41,4 @@ def test_the_clock_starts_anew_after_the_computer_was_suspended():
     clock = BoxClock()
     for host_s in np.arange(0, 10, 0.1):
         clock.add_ping(host_s - 0.001, round((host_s + 30 * (host_s > 6)) * 1e6), host_s + 0.001)
-    assert abs(clock.to_take_clock(np.array([39.0]))[0] - 9) < 1e-4
+    assert abs(clock.to_take_clock(np.array([39.0]))[0][0] - 9) < 1e-4

@@ -24,7 +24,7 @@ from rig.media.live import InputDevice, LiveInput
 from rig.media.writer import Encoding, VideoWriter
 from rig.study.disk import Disk
 from rig.study.manifest import Stream
-from rig.sync.frame_clock import without_delays
+from rig.sync.timing.frame_clock import without_delays
 from tests.support.live import collect, live_source, start
 
 MJPEG = Encoding("mjpeg", "yuvj420p", container="matroska")

@@ -56,6 +56,13 @@ class Shot:
     # A mirror image of the LED on the other side of the picture, as bright as this share of it and this much later.
     mirror_gain: float = 0.0
     mirror_delay_s: float = 0.0
+    # Mains flicker as a share of the room's light, at twice this frequency.
+    flicker: float = 0.0
+    mains_hz: float = 50.0
+    # Odd rows are exposed half a frame after even ones.
+    is_interlaced: bool = False
+    # The file states a rate that is this many times the true one.
+    stated_rate_share: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -119,7 +126,7 @@ def _pick(random, options):
 HEALTHY = {
     "ordinary": lambda shot, log, random: {},
     "short exposure": lambda shot, log, random: {"exposure_s": 1 / random.choice([500, 1000])},
-    "dim": lambda shot, log, random: {"led_gain": random.uniform(0.1, 0.25)},
+    "dim": lambda shot, log, random: {"led_gain": random.uniform(0.1, 0.25), "smear": 0.0},
     "blown out": lambda shot, log, random: {"led_gain": random.uniform(5, 30)},
     "colour": lambda shot, log, random: {"led_colour": _pick(random, COLOURS[1:])},
     "fast": lambda shot, log, random: {
@@ -133,7 +140,7 @@ HEALTHY = {
     "jittered": lambda shot, log, random: {"stamps": "jittered"},
     "gaps": lambda shot, log, random: {"stamps": "gaps"},
     "variable rate": lambda shot, log, random: {"stamps": "variable", "exposure_s": min(shot.exposure_s, 0.02)},
-    "reflection": lambda shot, log, random: {"reflection": True, "led_gain": random.uniform(0.06, 0.3)},
+    "reflection": lambda shot, log, random: {"reflection": True, "led_gain": random.uniform(0.06, 0.3), "smear": 0.0},
     "half covered": lambda shot, log, random: {
         "covered_s": _covering(log, random, random.integers(2), random.uniform(0.2, 0.5))
     },
@@ -169,6 +176,17 @@ HEALTHY = {
     "on a monitor": lambda shot, log, random: {
         "mirror_gain": random.uniform(0.3, 1.5), "mirror_delay_s": random.uniform(0.06, 0.25)
     },
+    "flicker": lambda shot, log, random: {
+        "flicker": random.uniform(0.1, 0.5), "mains_hz": random.choice([50, 60]),
+        "exposure_s": 1 / random.choice([250, 500, 1000]),
+    },
+    "interlaced": lambda shot, log, random: {"is_interlaced": True, "exposure_s": 1 / random.choice([60, 120, 500])},
+    "slightly wrong rate": lambda shot, log, random: {
+        "drift_ppm": random.choice([-1, 1]) * random.uniform(2000, 5000), "exposure_s": max(shot.exposure_s, 0.008)
+    },
+    "slow motion": lambda shot, log, random: {
+        "rate": Fraction(120), "exposure_s": 1 / 200, "stated_rate_share": _pick(random, [0.2, 0.25, 0.5])
+    },
     "lone repeat": lambda shot, log, random: {
         "source_rate": NTSC_60, "rate": Fraction(60), "exposure_s": 1 / 100, "slip_at": random.random()
     },
@@ -197,13 +215,33 @@ FAULTY = {
 }  # fmt: skip
 
 
-def case(kind, seed, folder, size=(320, 240)):
+def _sensor(shot, random):
+    """A CCD with its streak or a rolling shutter, often with noise reduction, and an LED of any brightness."""
+    led_gain = _log_uniform(random, 0.3, 1000)
+    ccd = {
+        "smear": min(0.4, led_gain * _log_uniform(random, 1e-4, 3e-3)),
+        "ccd_readout_share": random.uniform(0.5, 0.97) * random.choice([-1, 1]),
+    }
+    return {
+        "led_gain": led_gain,
+        "persistence": random.uniform(0, 0.4) * random.integers(2),
+        "persistence_limit_levels": random.choice([np.inf, 200, 50, 20]),
+        **(ccd if random.random() < 0.4 else {"readout_s": random.uniform(0.003, 0.016)}),
+    }
+
+
+def case(kind, seed, folder, size=(320, 240), has_sensor_effects=True):
     """The clip, the log to give the engine, and the true time of every stored frame."""
     random = np.random.default_rng([seed, 3])
     log = make_log(seed, gap_s=random.uniform(5, 9), own_code=seed % 2 == 0)
     shot = ordinary_shot(seed, size)
     change = HEALTHY[kind] if kind in HEALTHY else FAULTY[kind][0]
-    path, truth = _render(replace(shot, **change(shot, log, random)), log, folder / f"clip{seed}")
+    shot = replace(shot, **_sensor(shot, np.random.default_rng([seed, 5]))) if has_sensor_effects else shot
+    shot = replace(shot, **change(shot, log, random))
+    if shot.readout_s and kind != "smear":  # No sensor has both a streak and a rolling shutter.
+        shot = replace(shot, smear=0.0)
+    shot = replace(shot, readout_s=0.0) if shot.smear else shot
+    path, truth = _render(shot, log, folder / f"clip{seed}")
     return path, make_log(seed + 10**6, own_code=seed % 2 == 0) if kind == "another take" else log, truth
 
 
@@ -220,13 +258,27 @@ def _render(shot, log, stem):
     exposures_s[ends_s > (log.start_s + log.end_s) / 2] = shot.closing_exposure_s or shot.exposure_s
     scene = _Scene(shot, log, random)
     path, encoding = _encoding(shot, stem)
-    with VideoWriter(path, *shot.size, shot.rate, encoding) as writer:
+    with VideoWriter(
+        path, *shot.size, shot.rate * Fraction(shot.stated_rate_share).limit_denominator(1000), encoding
+    ) as writer:
         for number, (end_s, exposure_s) in enumerate(zip(ends_s, exposures_s, strict=True)):
             if number == 0 or end_s != ends_s[number - 1]:
                 picture = scene.picture(end_s, exposure_s)
-            writer.write(picture, pts_s[number])
+                if shot.is_interlaced:
+                    first, second = (scene.picture(end_s + side / shot.rate, exposure_s) for side in (-0.25, 0.25))
+                    picture = _woven(first, second)
+            writer.write(picture, pts_s[number] / shot.stated_rate_share)
     truth_s = ends_s - (shot.exposure_s + (shot.closing_exposure_s or shot.exposure_s)) / 4
     return path, Truth(truth_s[pts_s > -1e-6], scene.led_px[1], shot.readout_s / shot.size[1])
+
+
+def _woven(first, second):
+    """Rows of both fields in turn, in each plane of an I420 picture."""
+    height, width = first.shape[0] * 2 // 3, first.shape[1]
+    woven = first.copy()
+    woven[1:height:2] = second[1:height:2]
+    woven[height:].reshape(-1, width // 2)[1::2] = second[height:].reshape(-1, width // 2)[1::2]
+    return woven
 
 
 def _timing(shot, log, random):
@@ -256,6 +308,8 @@ def _encoding(shot, stem):
     options = {"crf": str(shot.crf), "preset": "superfast", "g": "15", "profile": "baseline"}
     if shot.codec == "b-frames":
         options = {"crf": str(shot.crf), "preset": "veryfast", "g": "120", "bf": "3"}
+    if shot.is_interlaced:
+        options = {"crf": str(shot.crf), "preset": "veryfast", "g": "25", "flags": "+ildct+ilme"}
     if shot.codec == "mjpeg":
         options = {"qmin": "3", "qmax": "4"}
         return stem.with_suffix(".mkv"), Encoding("mjpeg", "yuvj420p", options, time_base=Fraction(1, 1000))
@@ -317,6 +371,8 @@ class _Scene:
         if shot.lamp and age_s / self.lamp_period_s % 1 < 0.5:
             cv2.circle(image, self.lamp_px, width // 40, (255, 250, 200), -1)
         gain = 1 + 0.06 * np.sin(0.5 * age_s + phases[4]) + self.flicker * np.sin(2 * np.pi * 100.03 * age_s)
+        hertz = 2 * shot.mains_hz + 0.03
+        gain *= 1 + shot.flicker * np.sinc(hertz * exposure_s) * np.sin(2 * np.pi * hertz * age_s)
         room = 1 + 1.5 * self._lit(end_s, exposure_s) if shot.room_light else 1
         image = cv2.LUT(image, self._tone(self.light_of * gain * room).round().astype(np.uint8))
         if not shot.room_light:
@@ -325,9 +381,10 @@ class _Scene:
             mirror_px = np.array([self.led_px[0] + width * np.sin(phases[5]) / 10, height - self.led_px[1]])
             at_s = end_s - shot.mirror_delay_s + shot.readout_s * (mirror_px[1] - self.led_px[1]) / height
             self._add_led(image, mirror_px, at_s, exposure_s, gain * shot.mirror_gain)
-        if shot.smear:
+        is_covered = shot.covered_s and shot.covered_s[0] < end_s < shot.covered_s[1]
+        if shot.smear and not is_covered:
             self._add_smear(image, self.led_px + shift, end_s)
-        if shot.covered_s and shot.covered_s[0] < end_s < shot.covered_s[1]:
+        if is_covered:
             cv2.circle(image, tuple(int(v) for v in self.led_px + shift), height // 7, (205, 160, 140), -1)
         if shot.persistence:
             image = self._with_noise_reduction(image)
@@ -353,7 +410,7 @@ class _Scene:
         across = np.sqrt(
             np.maximum(0, 1 - ((left + np.arange(region.shape[1]) - centre_px[0]) / shot.led_radius_px) ** 2)
         )
-        streak = shot.smear * self._lit(passing_s, 2e-4)[:, None] * across
+        streak = bool(shot.led_gain) * shot.smear * self._lit(passing_s, 2e-4)[:, None] * across
         region[:] = self._tone(self.light_of[region] + streak[..., None]).round()
 
     def _add_led(self, image, centre_px, end_s, exposure_s, gain):

@@ -16,7 +16,7 @@ from rig.media.writer import Encoding, VideoWriter
 from rig.study import consent, decisions, visits
 from rig.study.manifest import CardCopy, Stream
 from rig.sync.evidence import Anchor, Doubt, Evidence
-from rig.sync.frame_clock import FrameClock
+from rig.sync.timing.frame_clock import FrameClock
 from tests.support import records
 
 SERIAL = "0BF970F1023C0F1279B560A5B43B76D2"

@@ -7,13 +7,14 @@ import av
 import numpy as np
 import pytest
 
+from rig.sync.cameras import KnownCameras
 from rig.sync.code import burst_code
 from rig.sync.engine import sync_clips
 from rig.sync.evidence import Anchor, Evidence
 from rig.sync.flashes import FlashLog
-from rig.sync.frame_clock import FrameClock
 from rig.sync.measure import measure_clip
-from rig.sync.rates import Rate, learn_rates
+from rig.sync.timing.frame_clock import FrameClock
+from rig.sync.timing.rates import Rate, learn_rates
 from rig.sync.verdict import judge
 from tests.support.footage import NTSC_30, Shot, case, make_log, render
 
@@ -104,7 +105,9 @@ def test_a_recorders_log_places_a_lone_repeat(tmp_path):
     log = make_log(7, gap_s=3)
     shot = Shot(7, rate=Fraction(60), source_rate=2 * NTSC_30, exposure_s=0.01, slip_at=0.5)
     (path,), (truth_s,) = film(log, tmp_path, shot)
-    clip = judge({"endo": measure_clip(path, log, known_repeats=np.diff(truth_s, prepend=0) == 0)}, {})["endo"]
+    clip = judge({"endo": measure_clip(path, log, known_repeats=np.diff(truth_s, prepend=0) == 0)}, KnownCameras())[
+        "endo"
+    ]
     assert (clip.verdict, clip.repeats.sum()) == ("pass", 1)
     assert np.abs(clip.time_s - truth_s).max() <= clip.error_bound_s
 
@@ -125,7 +128,7 @@ def test_a_recorders_log_places_a_lone_repeat(tmp_path):
     ],
 )
 def test_a_slipped_or_copied_frame_stays_within_the_bound(tmp_path, kind, seed):
-    path, log, truth = case(kind, seed, tmp_path, (320, 240))
+    path, log, truth = case(kind, seed, tmp_path, (320, 240), has_sensor_effects=False)
     (clip,) = sync_clips([path], log).clips
     assert np.abs(truth.errors_s(clip)).max() <= clip.error_bound_s
 
@@ -135,10 +138,10 @@ def test_a_slipped_or_copied_frame_stays_within_the_bound(tmp_path, kind, seed):
     ("kind", "seed"), [("lone skip", 4113), ("lone repeat", 4453), ("repeats", 6901), ("moving", 5598)]
 )
 def test_slow_hands_and_a_swaying_led_do_not_cost_a_pass(tmp_path, kind, seed):
-    path, log, truth_s = case(kind, seed, tmp_path, (320, 240))
+    path, log, truth = case(kind, seed, tmp_path, (320, 240), has_sensor_effects=False)
     (clip,) = sync_clips([path], log).clips
     assert clip.verdict == "pass"
-    assert np.abs(clip.time_s - truth_s).max() <= clip.error_bound_s
+    assert np.abs(truth.errors_s(clip)).max() <= clip.error_bound_s
 
 
 def test_without_a_log_bursts_align_clips_to_the_first(tmp_path):
@@ -183,10 +186,12 @@ def test_known_rates_tell_a_lost_frame_from_drift_however_the_host_is_slewed():
     for slew_ppm in (0, 30, -12):
         rates = learn_rates(rates, {name: Rate(ppm + slew_ppm, 3) for name, ppm in true_ppm.items()})
     take = {name: eleven_minutes(ppm + 40, lost=name == "C2") for name, ppm in true_ppm.items()}
-    assert all("cannot be ruled out" in clip.reason for clip in judge(take, {}).values())
-    reasons = [clip.reason for clip in judge(take, rates).values()]
+    assert all("cannot be ruled out" in clip.reason for clip in judge(take, KnownCameras()).values())
+    reasons = [clip.reason for clip in judge(take, KnownCameras(rates)).values()]
     assert (reasons[0], reasons[1][:12], reasons[2]) == (None, "1 frame lost", None)
-    assert {clip.verdict for clip in judge({name: take[name] for name in ("C1", "C2")}, rates).values()} == {"coarse"}
+    assert {
+        clip.verdict for clip in judge({name: take[name] for name in ("C1", "C2")}, KnownCameras(rates)).values()
+    } == {"coarse"}
 
 
 @pytest.mark.parametrize("rate", [24000 / 1001, 24, 25, 30000 / 1001, 30, 50, 60000 / 1001, 60])
@@ -197,7 +202,7 @@ def test_our_codes_are_short_and_probe_the_frame_clock_more_evenly_than_random_o
 
     ours = [burst_code(str(take), 0) for take in range(20)]
     random = np.random.default_rng(0).uniform(50_000, 110_000, (20, 49))
-    assert max(map(sum, ours)) < 3.5e6
+    assert max(map(sum, ours)) <= 2e6
     assert len(set(map(tuple, ours))) == 20
     assert np.mean(list(map(widest_gap, ours))) < 0.8 * np.mean(list(map(widest_gap, random)))
 

@@ -17,8 +17,8 @@ from rig.study.disk import Disk, sha256_of
 from rig.study.manifest import PictureFault, Stream
 from rig.sync.evidence import Evidence
 from rig.sync.flashes import FlashLog
-from rig.sync.frame_clock import without_delays
 from rig.sync.measure import measure_clip
+from rig.sync.timing.frame_clock import without_delays
 
 _LARGEST_FRAME_BYTES = 2**20
 

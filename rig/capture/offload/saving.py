@@ -21,8 +21,8 @@ from rig.study.disk import check_unchanged
 from rig.study.manifest import Manifest, Stream, Sync
 from rig.study.measurement import Measurement
 from rig.study.store import Store
+from rig.sync.cameras import KnownCameras
 from rig.sync.files import frames_csv
-from rig.sync.rates import Rates, rates_to_json
 from rig.sync.verdict import ClipSync
 
 # A day of frames at 240 fps.
@@ -43,17 +43,17 @@ def save_streams(
     store: Store, take_id: str, outcomes: Sequence[Ingested | Stream], action: str, operator: str
 ) -> Manifest:
     """A bare stream is one that could not be saved, and says why. Other takes gain from any rate that is learnt."""
-    old_rates = judging.known_rates(store)
-    new_rates = _Change(store, store.takes[take_id]).commit(outcomes, old_rates, action, operator)
+    old = judging.known_cameras(store)
+    new = _Change(store, store.takes[take_id]).commit(outcomes, old, action, operator)
     better = {
         clock
-        for clock, rate in new_rates.items()
-        if clock not in old_rates or rate.error_ppm < _NOTABLY_BETTER * old_rates[clock].error_ppm
+        for clock, rate in new.rates.items()
+        if clock not in old.rates or rate.error_ppm < _NOTABLY_BETTER * old.rates[clock].error_ppm
     }
     for other in list(store.takes.values()) if better else []:
         if other.take_id != take_id and any(_may_gain(stream, better) for stream in other.streams):
             with suppress(RigError):  # A damaged take keeps its verdict, and `rig verify` names it.
-                _Change(store, other).commit([], judging.known_rates(store), "judge-again", operator)
+                _Change(store, other).commit([], judging.known_cameras(store), "judge-again", operator)
     return store.takes[take_id]
 
 
@@ -70,8 +70,10 @@ class _Change:
         self._steps: list[journal.Step] = []
         self._sums = store.checksums_of(take)
 
-    def commit(self, outcomes: Sequence[Ingested | Stream], rates: Rates, action: str, operator: str) -> Rates:
-        """Gives the rates as this take has improved them."""
+    def commit(
+        self, outcomes: Sequence[Ingested | Stream], known: KnownCameras, action: str, operator: str
+    ) -> KnownCameras:
+        """Gives what is known of the cameras after this take."""
         store, before = self._store, self._before
         measured = {stream.name: stored for stream in before.streams if (stored := self._stored(stream))}
         for outcome in outcomes:
@@ -80,7 +82,7 @@ class _Change:
             else:
                 self._streams[outcome.name] = outcome
         evidence = {name: (one.measurement, one.pts_s) for name, one in measured.items()}
-        results = judging.judge_take(self._take, evidence, judging.flashes_of(store, before), rates)
+        results = judging.judge_take(self._take, evidence, judging.flashes_of(store, before), known)
         for name, result in results.items():
             self._apply(self._streams[name], measured[name], result)
 
@@ -90,13 +92,13 @@ class _Change:
         )
         if not any(stream.delivery == "live" and stream.state == "pending" for stream in take.streams):
             self._steps.append(journal.remove(take.incoming_folder))
-        if (learnt := judging.improved_rates(rates, before, take, results)) != rates:
-            self._steps.append(journal.write(judging.RATES_FILE, rates_to_json(learnt)))
+        if (learnt := judging.improved(known, before, take, results)) != known:
+            self._steps.append(journal.write(judging.RATES_FILE, learnt.to_json()))
         if take != before:
             sums = {take.take_id: self._sums}
             store.commit(take, first=self._steps, act=act_on(take, action, operator), checksums=sums)
             return learnt
-        return rates
+        return known
 
     @property
     def _take(self) -> Manifest:

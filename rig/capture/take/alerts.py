@@ -18,3 +18,8 @@ def box_alerts(problem: str | None, has_restarted: bool) -> Iterator[Check]:
 def time_alerts(filmed_s: float, left_s: float) -> Iterator[Check]:
     if left_s < min(_NOTICE_S, filmed_s):
         yield finding(HOST, "time", "warning", f"The take reaches the protocol's limit, and stops, in {left_s:.0f} s.")
+
+
+def measuring_clocks_alert(left_s: float) -> Check:
+    text = f"The trial is over. The LED flashes once more in {left_s:.0f} s, to measure the cameras' clocks."
+    return finding(HOST, "clocks", "warning", text)

@@ -11,7 +11,8 @@ from rig.capture.offload.listings import locate_clips, save_listing
 from rig.capture.preflight.disk import check_disk_space
 from rig.capture.states import Phase
 from rig.capture.station import SourceDevice, Station
-from rig.capture.take.alerts import box_alerts, time_alerts
+from rig.capture.take.alerts import box_alerts, measuring_clocks_alert, time_alerts
+from rig.capture.take.long_takes import pause_for_rates_s
 from rig.capture.take.timeline import Timeline
 from rig.checks import Check, finding
 from rig.devices.source import Source, TakeOrder
@@ -24,6 +25,10 @@ from rig.sync.code import burst_code
 
 # Devices stop by themselves this long after the daemon would have stopped them.
 _DEADLINE_MARGIN_S = 75.0
+# Enough for a last burst, and for every source to stop.
+_STOPPING_S = 10.0
+# In half an hour, a warming crystal can hide a lost frame at 60 fps, however well its rate is known.
+_LONGEST_DARK_MINUTES = 25.0
 # Time for a command to reach every source before the moment that it names.
 _LEAD_S = 0.15
 _PULSE_S = 0.1
@@ -52,6 +57,7 @@ class RollingTake:
         self._box_resets = station.box.driver.resets if station.box else 0
         self._interruption: str | None = None
         self._not_started: set[str] = set()
+        self._flash_errors_s: list[float] = []
 
     @property
     def manifest(self) -> Manifest:
@@ -64,6 +70,10 @@ class RollingTake:
     @property
     def elapsed_s(self) -> float:
         return (self.timeline.time_of("stop") or self.timeline.now_s()) - cue_s if (cue_s := self.cue_s) else 0.0
+
+    @property
+    def _deadline_s(self) -> float:
+        return self.manifest.started_s + self._limit_s + _DEADLINE_MARGIN_S
 
     def should_film(self, source: SourceDevice) -> bool:
         return source in self.sources and source.name not in self._not_started
@@ -80,6 +90,7 @@ class RollingTake:
             enter(Phase.CLOSING)
             await asyncio.sleep(_SHORTEST_S + (self.cue_s or 0) - self.timeline.now_s())
             await self._flash_closing()
+            await self._flash_for_rates()
         except DeviceError as error:
             failure = error
         except OSError as error:
@@ -134,7 +145,7 @@ class RollingTake:
         return TakeOrder(
             take_id=take.take_id,
             folder=self._store.root / take.incoming_folder,
-            deadline_s=take.started_s + self._limit_s + _DEADLINE_MARGIN_S,
+            deadline_s=self._deadline_s,
             is_wired=take.trigger == "wired",
             latency_s=next((stream.latency_s for stream in own if stream.state == "saved"), None),
         )
@@ -175,6 +186,7 @@ class RollingTake:
         code = burst_code(self._take_id, time.monotonic_ns())
         burst = await box.call(lambda driver: driver.play(code))
         self.timeline.add_flashes(burst.times_s)
+        self._flash_errors_s.append(burst.error_s)
         self.timeline.add_event(event, at_s=float(burst.times_s[0]))
 
     async def _flash_closing(self) -> None:
@@ -183,6 +195,23 @@ class RollingTake:
                 await self._flash("closing_burst")
                 await asyncio.sleep(_SETTLE_S)
                 return
+
+    async def _flash_for_rates(self) -> None:
+        """Over a long take, a lost frame looks like drift. One more burst, after a pause, tells the two apart."""
+        if self.timeline.time_of("closing_burst") is None:
+            return
+        rates_hz = {source.name: source.driver.status.rate_hz for source in filter(self.should_film, self.sources)}
+        pause_s = pause_for_rates_s(self._store, self.manifest, rates_hz)
+        if not (pause_s := min(pause_s, self._deadline_s - _STOPPING_S - time.monotonic())) > 0:
+            return
+        due_s = time.monotonic() + max(pause_s, _SHORTEST_S)
+        while (left_s := due_s - time.monotonic()) > 0:
+            self.alerts = [measuring_clocks_alert(left_s)]
+            await asyncio.sleep(min(left_s, _WATCH_S))
+        self.alerts = []
+        with suppress(DeviceError):
+            await self._flash("burst")
+            await asyncio.sleep(_SETTLE_S)
 
     async def _watch(self) -> None:
         while not self._stop_asked.is_set():
@@ -212,9 +241,8 @@ class RollingTake:
         self.alerts = alerts
 
     async def _flash_now_and_then(self) -> None:
-        while every_minutes := self._store.protocol.recording.burst_every_minutes:
-            if await is_set_within(self._stop_asked, 60 * every_minutes):
-                return
+        every_minutes = self._store.protocol.recording.burst_every_minutes or _LONGEST_DARK_MINUTES
+        while not await is_set_within(self._stop_asked, 60 * every_minutes):
             with suppress(DeviceError):
                 await self._flash("burst")
                 await asyncio.sleep(_SHORTEST_S)
@@ -242,6 +270,7 @@ class RollingTake:
             cue_s=self.cue_s,
             stop_s=self.timeline.time_of("stop"),
             suspended_s=suspended_s,
+            flash_error_s=round(max(self._flash_errors_s), 6) if self._flash_errors_s else None,
         )
         if not self.timeline.has_flashes:
             problem = "The LED never flashed, so its footage cannot be matched to this take. Check the trigger box."

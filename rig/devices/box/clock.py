@@ -34,11 +34,11 @@ class BoxClock:
     def __len__(self) -> int:
         return len(self._pings)
 
-    def to_take_clock(self, box_times_s: Floats) -> Floats:
+    def to_take_clock(self, box_times_s: Floats) -> tuple[Floats, float]:
         """A ping was heard after it was sent and before its answer came, and delays only widen that window.
 
         So the truth lies in the corridor between all sendings and all answers. This is the middle of that
-        corridor, at the rate that makes it widest.
+        corridor, at the rate that makes it widest, and half of its width.
         """
         box_s, sent_s, answered_s = np.array(self._pings).T
         origin_s = box_s.mean()
@@ -53,5 +53,5 @@ class BoxClock:
         quick = slack_s <= np.percentile(slack_s, 30)
         if np.ptp(box_s[quick]) > np.ptp(box_s) / 2:
             rate = np.polyfit(box_s[quick], (sent_s + answered_s)[quick] / 2, 1)[0]
-        middle_s = ((sent_s - rate * box_s).max() + (answered_s - rate * box_s).min()) / 2
-        return np.asarray(middle_s + rate * (box_times_s - origin_s))
+        floor_s, ceiling_s = (sent_s - rate * box_s).max(), (answered_s - rate * box_s).min()
+        return np.asarray((floor_s + ceiling_s) / 2 + rate * (box_times_s - origin_s)), abs(ceiling_s - floor_s) / 2

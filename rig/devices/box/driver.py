@@ -17,7 +17,7 @@ from rig.devices.box.lines import EVENT, PROTOCOL_VERSION, LineReader, encode_li
 from rig.devices.box.ports import open_port
 from rig.errors import DeviceError
 
-_BAUD = 115_200
+_BAUD, _BITS_PER_BYTE = 115_200, 10
 # Opening the port resets an Arduino, whose bootloader then waits up to 2 s.
 _BOOT_S = 4.0
 _ANSWER_S = 0.3
@@ -33,6 +33,13 @@ class Burst:
 
     box_times_s: Floats
     times_s: Floats
+    # How far `times_s` can be from the truth.
+    error_s: float
+
+
+def _ping(ping_id: str) -> bytes:
+    """As long as its answer, so that both take equally long on the wire."""
+    return encode_line(ping_id, "TIME", "0" * 10)
 
 
 class TriggerBox:
@@ -106,7 +113,10 @@ class TriggerBox:
                 [at_s - planned_s[edge] for edge, at_s in self._edges_s.items() if edge < len(planned_s)]
             )
             box_times_s = np.array([self._edges_s.get(edge, start_s + at_s) for edge, at_s in enumerate(planned_s)])
-            return Burst(box_times_s, self._clock.to_take_clock(box_times_s))
+            times_s, error_s = self._clock.to_take_clock(box_times_s)
+            # The time that a ping spends on the wire is known. A link that is quicker than that has no such wire.
+            wire_s = _BITS_PER_BYTE * len(_ping("1")) / _BAUD
+            return Burst(box_times_s, times_s, float(error_s - wire_s if error_s > wire_s else error_s))
 
     def light(self, duration_s: float) -> None:
         self._pulse("LED", duration_s)
@@ -149,8 +159,7 @@ class TriggerBox:
             while self._serial is port:
                 if self._greeted and time.monotonic() >= ping_due_s:
                     ping_id = str(next(self._ids))
-                    # As long as its answer, so that both take equally long on the wire.
-                    ping = encode_line(ping_id, "TIME", "0" * 10)
+                    ping = _ping(ping_id)
                     self._pings_sent_s = {ping_id: time.monotonic()}
                     self._write(ping)
                     ping_due_s = time.monotonic() + _PING_EVERY_S

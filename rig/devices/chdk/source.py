@@ -19,6 +19,7 @@ from rig.study.manifest import Stream
 from rig.study.records import CardContents
 
 KNOWN_MODEL = "Canon PowerShot A2500"
+_HIGHEST_RATE_HZ = 30
 _CLIP_BYTES_PER_S = 1.5e6
 # Canon's figure for a full NB-11L is about an hour of filming.
 _FULL_BATTERY_MINUTES = 55
@@ -90,6 +91,7 @@ class ChdkSource(Source):
             needs_attention=any(check.level != "ok" for check in self._supplies(reported, 0)),
             is_filming_for_rig=reported.is_filming and reported.has_token,
             is_prepared=reported.is_prepared,
+            rate_hz=_HIGHEST_RATE_HZ,
             native_state=str(reported.movie_status),
             free_memory_bytes=reported.free_memory_bytes if reported.free_memory_bytes >= 0 else None,
         )

@@ -209,6 +209,7 @@ class LiveSource(Source):
             detail=", ".join(detail),
             needs_attention=reported.picture != "ok" or reported.has_wrong_rate,
             is_filming_for_rig=reported.is_recording,
+            rate_hz=reported.measured_fps,
         )
 
     def _advice(self, reported: RecorderStatus) -> Iterator[Check]:

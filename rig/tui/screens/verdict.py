@@ -6,6 +6,7 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
+from rig.checks import UNKNOWN_READOUT
 from rig.daemon.views import Snapshot, TransferView
 from rig.study.manifest import Manifest, Stream
 from rig.tui import words
@@ -22,7 +23,7 @@ class VerdictScreen(SessionScreen):
     HELP = (
         "Pass: every frame's time is known to within the bound. Coarse: times are only rough. Fail: there are none. "
         "If anything is wrong, retake now, while the participant is here. A rejected take is kept. Offset is when "
-        "each view began, after the start of the take."
+        "each view began, after the start of the take. " + UNKNOWN_READOUT
     )
     BINDINGS = [Binding("r", "retake", "Retake"), Binding("a", "accept", "Accept"), Binding("c", "collect", "Collect")]
 

@@ -41,6 +41,14 @@ class Film:
         excess = np.sort(sample - sample.mean(axis=0, dtype=np.float32), axis=1)
         return np.asarray(excess[:, excess.shape[1] // 4 : -excess.shape[1] // 4].mean(axis=1))
 
+    def without_flicker(self) -> Film:
+        """With each row as bright as it usually is. Under a rolling shutter, flicker differs from row to row."""
+        luma = self.planes[0]
+        levels = np.median(luma[:, :, :: -(-luma.shape[2] // 32)], axis=2, keepdims=True).astype(np.float32) + 1
+        gains = np.array([cv2.blur(gain, (1, 9)) for gain in levels.mean(axis=0) / levels])
+        steady = [cv2.convertScaleAbs(image * gain) for image, gain in zip(luma, gains, strict=True)]
+        return Film(self.frames, [np.array(steady, np.uint8), *self.planes[1:]], self.cell_px)
+
     @cached_property
     def pooled(self) -> Film:
         """Larger cells, for a light that is wide and faint or does not keep still."""
@@ -58,7 +66,8 @@ class FilmReader:
 
     def __init__(self, clip: Clip) -> None:
         self.clip = clip
-        self._cell_px = max(1, round((clip.width * clip.height / _CELLS_PER_PICTURE) ** 0.5))
+        # A cell of an even height has as many rows of one field of an interlaced picture as of the other.
+        self._cell_px = max(1, 2 * round((clip.width * clip.height / _CELLS_PER_PICTURE) ** 0.5 / 2))
         rows, columns = (max(1, side // (2 * self._cell_px)) for side in (clip.height, clip.width))
         shapes = [(2 * rows, 2 * columns), (rows, columns), (rows, columns)]
         # Pages that are never written cost no memory.
@@ -110,6 +119,8 @@ class FilmReader:
             # Cropping to whole cells keeps OpenCV on its fast path.
             down, across = (max(1, have // want) for have, want in zip(source.shape, (rows, columns), strict=True))
             whole_cells = source[: rows * down, : columns * across]
+            if down == 1 and decoded[1].is_interlaced:
+                whole_cells = np.asarray(cv2.GaussianBlur(whole_cells, (1, 3), 0), np.uint8)
             cv2.resize(whole_cells, (columns, rows), plane[slot], interpolation=cv2.INTER_AREA)
 
 

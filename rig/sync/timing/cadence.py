@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rig.arrays import Flags, Floats, Ints
-from rig.sync.frame_clock import FrameClock
+from rig.sync.timing.frame_clock import FrameClock
 
 _SOURCE_RATES_HZ = np.array([15, 20, 24000 / 1001, 24, 25, 30000 / 1001, 30, 48, 50, 60000 / 1001, 60])
 # 60 against 59.94 fps slips once in 1000 frames; two crystals move that by up to a fifth.
@@ -97,7 +97,7 @@ def from_changes(card: FrameClock, changes: Floats) -> Iterator[Cadence]:
 
 
 def from_lurches(card: FrameClock, jumps: Floats, changes: Floats) -> Iterator[Cadence]:
-    """`jumps` is as `rig.sync.lurches` measures them."""
+    """`jumps` is as `rig.sync.timing.lurches` measures them."""
     pace, novelty = _pace(changes), changes.mean(axis=1)
     beside = _neighbours(novelty, 1)
     is_dip = (novelty < 0.15 * beside.min(axis=1)) & (beside.min(axis=1) > _LEAST_MOTION)

@@ -4,18 +4,16 @@ Over minutes, a lost frame and a drifting clock look alike; a known rate tells t
 relative to one another, since NTP slews the host's clock, and with it every measured drift by the same amount.
 """
 
-import json
 import math
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass
 from statistics import median
 
-from rig.errors import InputError
-from rig.tables import read_text
+from rig.sync.timing.frame_clock import ASSUMED_DRIFT
 
 # What warming up does to a crystal.
-_WANDER_PPM = 4.0
-_MAX_FILE_BYTES = 2**20
+WANDER_PPM = 4.0
+# Two bursts tell the time between them to within this, on footage that passes.
+_BURST_PAIR_ERROR_S = 0.0015
 
 
 @dataclass(frozen=True)
@@ -27,27 +25,10 @@ class Rate:
 Rates = dict[str, Rate]
 
 
-def read_rates(path: Path) -> Rates:
-    try:
-        rates = {
-            name: Rate(**entry) if isinstance(entry, dict) else Rate(entry)
-            for name, entry in json.loads(read_text(path, _MAX_FILE_BYTES)).items()
-        }
-        if all(math.isfinite(rate.drift_ppm) and 0 < rate.error_ppm < math.inf for rate in rates.values()):
-            return rates
-    except ValueError, TypeError, AttributeError, RecursionError:
-        pass
-    raise InputError(f'{path} is not a rates file. It is JSON such as {{"C1": 12.5, "C2": -30}}, in ppm.')
-
-
-def rates_to_json(rates: Rates) -> bytes:
-    return json.dumps({name: asdict(rate) for name, rate in sorted(rates.items())}, indent=2).encode() + b"\n"
-
-
 def expected_rates(known: Rates, measured: Rates) -> Rates:
     """What each known camera's drift should be in this take. Empty unless most, and at least two, agree."""
     surprises = {
-        name: Rate(rate.drift_ppm - known[name].drift_ppm, rate.error_ppm + known[name].error_ppm + _WANDER_PPM)
+        name: Rate(rate.drift_ppm - known[name].drift_ppm, rate.error_ppm + known[name].error_ppm + WANDER_PPM)
         for name, rate in measured.items()
         if name in known
     }
@@ -65,7 +46,7 @@ def expected_rates(known: Rates, measured: Rates) -> Rates:
     slew_ppm = median(one.drift_ppm for one in agreeing)
     slew_error_ppm = median(one.error_ppm for one in agreeing) / 2
     return {
-        name: Rate(known[name].drift_ppm + slew_ppm, known[name].error_ppm + _WANDER_PPM + slew_error_ppm)
+        name: Rate(known[name].drift_ppm + slew_ppm, known[name].error_ppm + WANDER_PPM + slew_error_ppm)
         for name in surprises
     }
 
@@ -86,3 +67,14 @@ def learn_rates(known: Rates, measured: Rates) -> Rates:
             error_ppm = max(1.0, old.error_ppm * math.sqrt(1 - trust))
             learnt[name] = Rate(old.drift_ppm + trust * (new - old.drift_ppm), error_ppm)
     return learnt
+
+
+def pause_to_measure_rate_s(span_s: float, period_s: float, known: Rate | None) -> float:
+    """How far apart two bursts must be to give a rate by which frames can be counted over `span_s`.
+
+    It is 0 where the known rate, or that of any crystal, is close enough.
+    """
+    error = ASSUMED_DRIFT if known is None else min(ASSUMED_DRIFT, 1.5 * (known.error_ppm + WANDER_PPM) * 1e-6)
+    if 2 * (error * span_s + _BURST_PAIR_ERROR_S) < period_s:
+        return 0.0
+    return span_s * _BURST_PAIR_ERROR_S / period_s

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rig.arrays import Floats, Ints, Pixels
-from rig.sync.film import Film, activity
+from rig.sync.detect.film import Film, activity
 from rig.sync.flashes import Edges, FlashLog
-from rig.sync.frame_clock import FrameClock
+from rig.sync.timing.frame_clock import FrameClock
 
 PATCH_RADIUS_CELLS = 8
 _BUSIEST_SHARE = 1 / 128

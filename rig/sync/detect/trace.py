@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rig.arrays import Flags, Floats, Ints
+from rig.sync.detect.search import Patch, Pattern
 from rig.sync.flashes import Edges, FlashLog
-from rig.sync.frame_clock import FrameClock
-from rig.sync.search import Patch, Pattern
+from rig.sync.timing.frame_clock import FrameClock
 
 
 @dataclass(frozen=True)

@@ -3,25 +3,39 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
+from typing import Literal
 
 import numpy as np
 
-from rig.sync.film import MAX_FILM_FRAMES, Film, FilmReader
-from rig.sync.fit import Fit, fit_burst, persistence_in
+from rig.sync.detect.film import MAX_FILM_FRAMES, Film, FilmReader
+from rig.sync.detect.places import LONGEST_MONITOR_DELAY_S, places_of
+from rig.sync.detect.search import Patch, Pattern, Spot, patch_around, spots
+from rig.sync.detect.trace import trace_of
+from rig.sync.detect.tracking import tracked_patch
 from rig.sync.flashes import Edges, FlashLog
-from rig.sync.frame_clock import FrameClock
-from rig.sync.lights import blinks_irregularly
-from rig.sync.places import LONGEST_MONITOR_DELAY_S, places_of
-from rig.sync.search import Patch, Pattern, Spot, patch_around, spots
-from rig.sync.trace import trace_of
-from rig.sync.tracking import tracked_patch
+from rig.sync.no_log.lights import blinks_irregularly
+from rig.sync.timing.fit import Fit, fit_burst, persistence_in
+from rig.sync.timing.frame_clock import FrameClock
 
 # Recordings usually start and stop within this of their bursts.
 _USUAL_LEAD_S = 6.0
 _WORTH_A_LOOK = 0.45
+# A lamp that blinks steadily follows a code less well than this.
+_SURELY_THE_CODE = 0.8
 _SEARCHED_DRIFT = 150e-6
 # A codec that predicts frames trails by up to this much, which the fit allows for.
 _LEAST_PERSISTENCE = 0.04
+
+
+Extent = Literal["nowhere", "ends", "middle", "everywhere"]
+
+
+@dataclass(frozen=True)
+class Hints:
+    """Where to look for the bursts: at `lag_s`, roughly the log's time less the timestamps, and then by a scan."""
+
+    lag_s: float | None = None
+    scan: Extent = "everywhere"
 
 
 @dataclass(frozen=True)
@@ -55,16 +69,16 @@ class Survey:
         self.saw_another_code = False
         self._reader, self._log = reader, log
 
-    def sightings(self, lag_hint_s: float | None) -> list[Sighting]:
-        followed = map(self._follow, self._leads(lag_hint_s))
+    def sightings(self, hints: Hints) -> list[Sighting]:
+        followed = map(self._follow, self._leads(hints))
         return next(filter(self._are_credible, followed), [])
 
-    def _leads(self, lag_hint_s: float | None) -> Iterator[Sighting]:
-        if lag_hint_s is not None:
+    def _leads(self, hints: Hints) -> Iterator[Sighting]:
+        if hints.lag_s is not None:
             yield from filter(
-                None, (self.sight(number, lag_hint_s, 1.0, expected=False) for number in self._outer_bursts())
+                None, (self.sight(number, hints.lag_s, 1.0, expected=False) for number in self._outer_bursts())
             )
-        yield from self._scan()
+        yield from self._scan(hints.scan)
 
     def _are_credible(self, sightings: list[Sighting]) -> bool:
         """Another take's code can roughly fit one burst by chance, but not cleanly, and not two at one lag."""
@@ -84,7 +98,7 @@ class Survey:
         numbers = list(range(len(self._log.bursts)))
         return numbers if len(numbers) <= 6 else numbers[:3] + numbers[-3:]
 
-    def _scan(self) -> Iterator[Sighting]:
+    def _scan(self, extent: Extent) -> Iterator[Sighting]:
         start_s, end_s = self.clock.times_s[[0, -1]]
         last = len(self._log.bursts) - 1
         closing_s = end_s - _USUAL_LEAD_S - _length_s(self._log.bursts[last])
@@ -94,7 +108,12 @@ class Survey:
             ([last], max(start_s, closing_s), closing_s + _USUAL_LEAD_S, True),
             (self._outer_bursts(), start_s, end_s, end_s - start_s < 60),
         ]
-        for numbers, from_s, until_s, thorough in passes:
+        for numbers, from_s, until_s, thorough in {
+            "nowhere": [],
+            "ends": passes[:3],
+            "middle": passes[3:],
+            "everywhere": passes,
+        }[extent]:
             window_s = max(_length_s(self._log.bursts[number]) for number in numbers) + 0.5
             window_s = min(window_s, MAX_FILM_FRAMES * self.clock.period_s / 3)
             for window_start_s in np.arange(from_s, min(until_s, end_s), 0.6 * window_s):
@@ -177,17 +196,20 @@ class Survey:
         pattern = Pattern(self._log, self._log.bursts[number], self.clock, film.frames, lags_s)
         column, row = (int(part / film.cell_px) for part in first.position_px)
         places = places_of(film, pattern, Spot(row, column, lag_s, 1.0), period_s)
-        # No shutter explains a longer delay.
-        own, *others = (one for one in places if one.lag_s > max(place.lag_s for place in places) - 1.5 * period_s)
-        if own is not places[0] and not own.has_streak:
-            if (light := self._fit(number, own.patch, own.lag_s)) is None or not _is_convincing(light, expected):
-                return None
-            first = light
-        if streaked := next((place for place in (own, *others) if place.has_streak), None):
+        # No shutter explains a longer delay. What leads by more is the light itself, or only blinks rather like it.
+        for place in sorted(places, key=lambda place: -place.lag_s):
+            if place.lag_s > lag_s + 1.5 * period_s and (light := self._fit(number, place.patch, place.lag_s)):
+                if _is_convincing(light, expected) and light.fit.is_clean:
+                    first = light
+                    break
+                if light.fit.trace.score > _SURELY_THE_CODE:
+                    return None
+        alike = [place for place in places if abs(place.lag_s - first.fit.lag_s) <= 1.5 * period_s]
+        if streaked := next((place for place in alike if place.has_streak), None):
             light = self._fit(number, streaked.patch, streaked.lag_s)
             return replace(light, has_streak=True) if light and _is_convincing(light, expected) else None
-        farthest = max(others, key=lambda place: abs(place.patch.position_px[1] - first.position_px[1]), default=None)
-        if farthest and first.fit.is_clean:
+        farthest = max(alike, key=lambda place: abs(place.patch.position_px[1] - first.position_px[1]), default=None)
+        if len(alike) > 1 and farthest and first.fit.is_clean:
             other = self._fit(number, farthest.patch, farthest.lag_s)
             if other and other.fit.is_clean and _is_convincing(other, expected):
                 return replace(first, in_other_row=other)
@@ -236,7 +258,9 @@ def _is_convincing(sighting: Sighting, expected: bool) -> bool:
     is_a_light = trace.glow_levels >= 3 and fit.misfit < 0.45 * contrast
     if fit.is_clean:
         enough = edges >= (10 if expected else 16) or sighting.share_seen >= 0.8
-        return is_a_light and enough and contrast > 0.3 and (trace.grain < 0.08 or trace.score > 0.8)
+        return (
+            is_a_light and enough and contrast > 0.3 and (trace.grain < 0.08 or fit.misfit < 0.04 or trace.score > 0.8)
+        )
     return trace.glow_levels >= 10 and trace.grain < 0.1 and edges >= 24 and trace.score >= (0.6 if expected else 0.72)
 
 

@@ -9,16 +9,17 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rig.arrays import Floats, Ints
-from rig.sync.film import Film, FilmReader
+from rig.sync.detect.film import Film, FilmReader
+from rig.sync.detect.search import PATCH_RADIUS_CELLS, Patch, patch_around
 from rig.sync.flashes import Edges
-from rig.sync.frame_clock import FrameClock
-from rig.sync.search import PATCH_RADIUS_CELLS, Patch, patch_around
+from rig.sync.timing.frame_clock import FrameClock
 
 _WINDOW_FRAMES = 128
 _OVERLAP_FRAMES = 8
 _BLOCK_CELLS = 8
 _SLOWEST_EDGE_S = 0.3
 _LEAST_STEP_LEVELS = 10
+_HARMLESS_FLICKER_LEVELS = 2
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ def find_lights(reader: FilmReader, clock: FrameClock) -> list[Light]:
         film = reader.read(frames)
         overall[frames.start : frames.stop] = [cv2.mean(image)[0] for image in film.planes[0]]
         own_s = clock.times_s[[start, min(start + _WINDOW_FRAMES, frame_count - 1)]]
-        for patch in _changing_patches(film):
+        flickers = np.median(np.abs(np.diff(film.ambient))) > _HARMLESS_FLICKER_LEVELS
+        for patch in _changing_patches(film.without_flicker() if flickers else film):
             edges = _edges_in_patch(patch, clock)
             edges = edges[(edges.times_s >= own_s[0]) & (edges.times_s < own_s[1])]
             if len(edges):
@@ -74,11 +76,12 @@ def blinks_irregularly(patch: Patch, clock: FrameClock) -> bool:
 
 
 def _without_glints(edges: Edges, period_s: float) -> Edges:
-    """Drops spots that shine for a single frame, unless they are part of a run of flashes."""
+    """Drops spots that shine for a single frame, unless they are part of a run of flashes, or it is their habit."""
     gaps_s = np.diff(edges.times_s, prepend=-np.inf, append=np.inf)
     brief = np.minimum(gaps_s[1:], gaps_s[:-1]) < 1.5 * period_s
     company = np.searchsorted(edges.times_s, edges.times_s + 1) - np.searchsorted(edges.times_s, edges.times_s - 1)
-    return edges[~brief | (company >= 8)]
+    is_pulsed = brief.sum() >= max(8, len(edges) / 3)
+    return edges[~brief | (company >= 8) | is_pulsed]
 
 
 def _changing_patches(film: Film) -> Iterator[Patch]:

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from rig.arrays import Floats, Ints
-from rig.sync.film import Film
-from rig.sync.search import PATCH_RADIUS_CELLS, Patch
+from rig.sync.detect.film import Film
+from rig.sync.detect.search import PATCH_RADIUS_CELLS, Patch
 
 _REACH_CELLS = 14
 

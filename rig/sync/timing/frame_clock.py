@@ -9,6 +9,8 @@ from rig.arrays import Flags, Floats
 from rig.errors import MediaError
 from rig.media.clip import Clip
 
+# Two ordinary crystals differ by no more than this.
+ASSUMED_DRIFT = 100e-6
 _FEWEST_FRAMES = 16
 _WANDER_KNOT_S = 120.0
 # A recorder gives a stream up after this long without a frame.
@@ -19,9 +21,11 @@ _LONGEST_DELAY_S = 3.0
 class FrameClock:
     times_s: Floats
     period_s: float
-    # How far a single frame may be from `times_s`, and the whole clock's rate from the recorder's.
+    # How far a single frame may be from `times_s`, and this clock's rate from the shared clock's.
     frame_error_s: float = 0.0
-    rate_error: float = 0.0
+    drift_limit: float = ASSUMED_DRIFT
+    # The seconds in `times_s` for each second of the timestamps. It is 1 unless the stated rate proved wrong.
+    scale: float = 1.0
 
     @property
     def repeats(self) -> Flags:
@@ -31,6 +35,13 @@ class FrameClock:
         """A picture that stays, as when a source freezes, keeps the time of its exposure."""
         originals = np.maximum.accumulate(np.where(repeats, 0, np.arange(len(repeats))))
         return replace(self, times_s=self.times_s[originals])
+
+    def scaled(self, factor: float, about_s: float, drift_limit: float) -> FrameClock:
+        """The same frames, further apart by `factor`. A frame at `about_s` keeps its time."""
+        times_s = about_s + (self.times_s - about_s) * factor
+        return FrameClock(
+            times_s, self.period_s * factor, self.frame_error_s * factor, drift_limit, self.scale * factor
+        )
 
     def frames_between(self, start_s: float, end_s: float) -> range:
         return range(*np.searchsorted(self.times_s, [start_s, end_s]))
@@ -77,7 +88,7 @@ def _regular(pts_s: Floats) -> FrameClock | None:
     if np.abs(scatter_s).max() > 0.5 * period_s:
         return None
     rate_error = 4 * scatter_s.std() / (times_s.std() * np.sqrt(len(times_s)))
-    return FrameClock(times_s + pts_s[0], float(period_s), rate_error=float(rate_error))
+    return FrameClock(times_s + pts_s[0], float(period_s), drift_limit=ASSUMED_DRIFT + float(rate_error))
 
 
 def _wander(times_s: Floats, scatter_s: Floats) -> Floats:

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from rig.arrays import Flags, Floats
-from rig.sync.film import Film
-from rig.sync.search import PATCH_RADIUS_CELLS, Patch, Pattern, Spot, patch_around, spots
+from rig.sync.detect.film import Film
+from rig.sync.detect.search import PATCH_RADIUS_CELLS, Patch, Pattern, Spot, patch_around, spots
 
 # A tower's or a capture card's picture is never later than this.
 LONGEST_MONITOR_DELAY_S = 0.5
@@ -64,7 +64,7 @@ def _source_of_streak(film: Film, pattern: Pattern, spot: Spot, period_s: float)
     lags = np.flatnonzero(np.abs(pattern.lags_s - spot.lag_s) <= period_s)
     glows = pattern.glows(strip, lags)
     levels = glows.max(axis=0)
-    by_column = np.median(levels, axis=0)
+    by_column = np.minimum(*(np.median(half, axis=0) for half in np.array_split(levels, 2)))
     by_column -= np.median(by_column)
     if by_column.max() < _FAINTEST_STREAK_LEVELS:
         return None

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rig.arrays import Flags, Floats
+from rig.sync.detect.trace import Trace
 from rig.sync.flashes import FlashLog
-from rig.sync.trace import Trace
 
 Span = tuple[float, float]
 

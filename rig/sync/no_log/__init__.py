@@ -1,0 +1,1 @@
+"""Aligning clips by the light or sound that they share."""

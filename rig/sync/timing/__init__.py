@@ -1,0 +1,1 @@
+"""Fitting clocks, shutters and slips."""
