@@ -16,7 +16,7 @@ _LED_COLOUR = np.array([1.0, 0.16, 0.1], np.float32)
 _PAD_HALF_MM, _PAD_HEIGHT_MM = (68, 44), 14
 _TEXELS_PER_MM, _BENCH_HALF_MM = 1.5, 420
 _GLOVE, _GOWN, _STEEL = (122, 158, 222), (70, 132, 150), (196, 202, 208)
-_GAMMA = 2.2
+GAMMA = 2.2
 
 
 def _mottle(random: np.random.Generator, cells: int, side: int) -> Floats:
@@ -119,8 +119,8 @@ class Renderer:
         self._grain = self._random.normal(0, 1.3, (height + 61, width)).round().astype(np.int8)
         self._field = np.zeros((height, width), np.uint8)
         cv2.circle(self._field, (width // 2, height // 2), round(0.66 * height), (255,), -1)
-        (self._led_px,), (px_per_mm,) = view.project(LED_MM)
-        self._led_radius_px = _LED_RADIUS_MM * px_per_mm
+        (self.led_px,), (px_per_mm,) = view.project(LED_MM)
+        self.led_radius_px = _LED_RADIUS_MM * px_per_mm
 
     def rgb(self, time_s: float, lit_share: float, is_covered: bool = False, board: Pose | None = None) -> Pixels:
         image = self._background.copy()
@@ -154,11 +154,11 @@ class Renderer:
         return planes
 
     def _draw_led(self, image: Pixels, lit_share: float) -> None:
-        reach = int(3 * self._led_radius_px)
-        left, top = np.maximum(self._led_px.astype(int) - reach, 0)
+        reach = int(3 * self.led_radius_px)
+        left, top = np.maximum(self.led_px.astype(int) - reach, 0)
         region = image[top : top + 2 * reach, left : left + 2 * reach]
         rows, columns = np.ogrid[top : top + region.shape[0], left : left + region.shape[1]]
-        distance = np.hypot(columns - self._led_px[0], rows - self._led_px[1]) / self._led_radius_px
+        distance = np.hypot(columns - self.led_px[0], rows - self.led_px[1]) / self.led_radius_px
         glow = (0.02 + 1.1 * lit_share) * (np.exp(-(distance**4)) + 0.04 * np.exp(-(distance**2) / 3))
-        light = (region / 255) ** _GAMMA + glow[..., None] * _LED_COLOUR
-        region[:] = 255 * np.minimum(light, 1) ** (1 / _GAMMA)
+        light = (region / 255) ** GAMMA + glow[..., None] * _LED_COLOUR
+        region[:] = 255 * np.minimum(light, 1) ** (1 / GAMMA)

@@ -14,6 +14,7 @@ from rig.arrays import Pixels
 from rig.media.writer import Encoding, VideoWriter
 from rig.sim.bench import Renderer
 from rig.sim.optics import BUMP_DEGREES, Optics
+from rig.sim.sensor import Sensor
 from rig.sim.world import World
 
 NEVER_FILMED, STOPPED, ODD, RECORDING, STOPPING, STANDBY = 0, 1, 3, 4, 5, 6
@@ -249,6 +250,7 @@ class CameraBody:
         )
         end_s, path, has_lost_frame = self._booted_s + first * period_s, self._next_path(), False
         truth_s: list[float] = []
+        sensor = Sensor(traits.name)
         hum = (2000 * np.sin(np.arange(traits.audio_rate_hz) * 2 * np.pi * 220 / traits.audio_rate_hz)).astype(np.int16)
         with self._writer(path) as writer:
             while len(truth_s) < 2 or (end_s < self._stop_s and not self.has_fault("card-full")):
@@ -259,7 +261,10 @@ class CameraBody:
                 else:
                     lit_share = self.world.lit_share(end_s - traits.exposure_s, end_s)
                     truth_s.append(end_s - traits.exposure_s / 2)
-                    writer.write(self._renderer.i420(self._picture(truth_s[-1], lit_share)))
+                    picture = self._picture(truth_s[-1], lit_share)
+                    if not self.has_fault("covered"):
+                        sensor.smear(picture, self._renderer, self.world, end_s, period_s)
+                    writer.write(self._renderer.i420(picture))
                     if len(truth_s) % 30 == 1:
                         writer.write_audio(hum)
                 end_s += period_s

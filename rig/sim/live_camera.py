@@ -13,6 +13,7 @@ from rig.media.live_recording import CRASH_SAFE_MATROSKA
 from rig.media.writer import Encoding, VideoWriter
 from rig.sim.bench import Renderer
 from rig.sim.optics import Optics
+from rig.sim.sensor import Sensor
 from rig.sim.world import World
 
 _EXPOSURE_S = 1 / 60
@@ -49,6 +50,7 @@ class SimulatedLiveCamera:
     def __init__(self, name: str, optics: Optics, signal: Signal, world: World, random: np.random.Generator) -> None:
         self._name, self._signal, self._world, self._size = name, signal, world, optics.size
         seed = int(random.integers(2**31))
+        self._sensor = Sensor(self._name)
         self._renderers = {False: Renderer(optics, seed), True: Renderer(optics.bumped(), seed)}
         self._latency_s = random.uniform(*signal.latency_range_s)
         self._period_s = (1 + random.uniform(-50e-6, 50e-6)) / signal.fps
@@ -87,7 +89,8 @@ class SimulatedLiveCamera:
         if self._has_fault("no-signal"):
             return np.tile(np.array(_BARS, np.uint8).repeat(width // len(_BARS), axis=0), (height, 1, 1))
         lit_share = self._world.lit_share(middle_s - _EXPOSURE_S / 2, middle_s + _EXPOSURE_S / 2)
-        return renderer.rgb(middle_s, lit_share, self._has_fault("covered"), self._world.board_at(middle_s))
+        picture = renderer.rgb(middle_s, lit_share, self._has_fault("covered"), self._world.board_at(middle_s))
+        return self._sensor.with_less_noise(picture)
 
     def _has_fault(self, fault: str) -> bool:
         return self._world.has_fault(self._name, fault)

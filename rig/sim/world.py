@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rig.arrays import Floats
+from rig.arrays import Flags, Floats
 from rig.sim.board import LAID, Pose, waved_pose
 from rig.sim.faults import BENCH, FAULTS_FILE
 
@@ -32,6 +32,9 @@ class World:
 
     def lit_share(self, start_s: float, end_s: float) -> float:
         return float(np.diff(np.clip(self._lit_spans_s, start_s, end_s)).sum()) / (end_s - start_s)
+
+    def is_lit(self, times_s: Floats) -> Flags:
+        return np.asarray(np.searchsorted(self._lit_spans_s.ravel(), times_s) % 2 == 1)
 
     def board_at(self, time_s: float) -> Pose | None:
         if self.has_fault(BENCH, "board-laid"):

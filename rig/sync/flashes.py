@@ -82,6 +82,8 @@ class FlashLog(Edges):
 
     # How far all of its times may be from the clock that they stand for.
     error_s: float = 0.0
+    # Where a frame is woven from two fields, the time from one field's exposure to the other's.
+    field_delay_s: float = 0.0
 
     @classmethod
     def read(cls, path: Path) -> FlashLog:
@@ -111,6 +113,12 @@ class FlashLog(Edges):
 
     def lit_share(self, middle_s: Floats, exposure_s: float | Floats) -> Floats:
         """The share of each exposure during which the LED was on."""
+        if self.field_delay_s:
+            first, second = (self._lit(middle_s + side * self.field_delay_s, exposure_s) for side in (-0.5, 0.5))
+            return (first + second) / 2
+        return self._lit(middle_s, exposure_s)
+
+    def _lit(self, middle_s: Floats, exposure_s: float | Floats) -> Floats:
         knots_s, lit_s = self._time_lit
         end = np.interp(middle_s + exposure_s / 2, knots_s, lit_s)
         return np.asarray((end - np.interp(middle_s - exposure_s / 2, knots_s, lit_s)) / exposure_s)

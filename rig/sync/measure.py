@@ -38,6 +38,8 @@ ANOTHER_TAKE = (
 _OTHER_RATE = 300e-6
 _PERSISTENCE_ERROR = 0.15
 _SURE_SDS = 4.0
+# A codec's errors are not independent from frame to frame, and can look like this much drift inside a burst.
+_INNER_DRIFT_BIAS = 40e-6
 
 
 def measure_clip(
@@ -119,9 +121,10 @@ class _Reading:
         return float(np.ptp([fit.trace.times_s.mean() for fit in self.fits]))
 
     @property
-    def has_rate_of_no_crystal(self) -> bool:
-        """Lost frames cannot cause drift inside the bursts. A logger's resonator can, and so can a wrong header."""
-        return abs(self.inner_drift) > self.clock.drift_limit + 3 * self.inner_drift_error
+    def drifts_inside_bursts(self) -> bool:
+        """Lost frames cannot cause that. A logger's resonator can, and so can a wrong header."""
+        is_sure = abs(self.inner_drift) > 2 * self.inner_drift_error
+        return is_sure and self.inner_drift * np.sign(self.drift or self.inner_drift) > ASSUMED_DRIFT
 
     @property
     def rank(self) -> tuple[bool, int, float]:
@@ -237,13 +240,19 @@ def _best_reading(
         best, rival = sorted([best, _Reading(reader, log, clock, hints)], key=lambda one: one.rank)[::-1]
         if rival.is_consistent and rival.misfit < 1.5 * best.misfit:
             best.error_s = float(np.abs(best.clock.times_s - rival.clock.times_s).max())
+    if best.fits and reader.is_interlaced:
+        # Progressive pictures are often marked as interlaced, so the flashes decide.
+        woven_log = replace(log, field_delay_s=card.period_s / 2)
+        if (woven := _Reading(reader, woven_log, best.clock, hints)).rank > best.rank:
+            best, log = woven, woven_log
     if card.scale != 1:
         return _at_its_own_rate(best, reader, log)
     if best.is_consistent and not _may_hide_slips(best):
         return best
-    if best.has_rate_of_no_crystal:
+    if best.drifts_inside_bursts:
         steady = _at_its_own_rate(best, reader, log)
-        if steady.is_consistent and not _may_be_a_capture_card(steady):
+        is_no_crystal = abs(steady.clock.scale - 1) > card.drift_limit + steady.clock.drift_limit
+        if steady.is_consistent and is_no_crystal and not _may_be_a_capture_card(steady):
             return steady
 
     jumps = cache(partial(lurches, reader.clip))
@@ -277,13 +286,15 @@ def _best_reading(
 
 def _at_its_own_rate(reading: _Reading, reader: FilmReader, log: FlashLog) -> _Reading:
     """On a clock that runs at the rate seen inside the bursts. The drift between them can then count lost frames."""
-    for _ in range(3):  # A burst that fitted badly shows only a part of its drift.
-        drift, error = reading.inner_drift, reading.inner_drift_error
-        if not np.isfinite(error):
+    # A burst that fits badly shows only a part of its drift, so the drift between the bursts is the first guess.
+    drift = max(reading.drift, reading.inner_drift, key=abs)
+    for attempt in range(4):
+        if not np.isfinite(error := np.hypot(reading.inner_drift_error, _INNER_DRIFT_BIAS)):
             break
-        clock = reading.clock.scaled(1 + drift, float(reading.fits[0].trace.times_s.mean()), _SURE_SDS * error)
+        clock = reading.clock.scaled(1 + drift, float(reading.fits[0].trace.times_s.mean()), float(_SURE_SDS * error))
         reading = _Reading(reader, log, clock, Hints(reading.lag_s, "nowhere"))
-        if abs(reading.inner_drift) < reading.inner_drift_error:
+        drift = reading.inner_drift
+        if attempt and abs(drift) < error:
             break
     return reading
 

@@ -14,7 +14,7 @@ from rig.sync.evidence import Anchor, Evidence
 from rig.sync.flashes import FlashLog
 from rig.sync.measure import measure_clip
 from rig.sync.timing.frame_clock import FrameClock
-from rig.sync.timing.rates import Rate, learn_rates
+from rig.sync.timing.rates import Rate, learn_rates, pause_to_measure_rate_s
 from rig.sync.verdict import judge
 from tests.support.footage import NTSC_30, Shot, case, make_log, render
 
@@ -51,6 +51,17 @@ def test_the_samples_get_the_verdicts_that_they_deserve(samples, folder):
             assert clip.verdict != "pass" or np.sqrt(np.mean(errors_s**2)) <= (0.15e-3 if folder == "bench" else 0.5e-3)
     reasons = [clip.reason for clip in take.clips if clip.reason]
     assert len(set(reasons)) == len(reasons)
+
+
+@pytest.mark.slow
+def test_the_sample_sensors_pass_within_their_bounds_at_the_row_that_is_named(samples):
+    folder = samples / "sync" / "sensors"
+    truth = json.loads((folder / "truth.json").read_text())
+    take = sync_clips([folder / name for name in truth], folder / "flashes.csv")
+    for clip, expected in zip(take.clips, truth.values(), strict=True):
+        row_delay_s = (clip.row_px - expected.get("led_row_px", 0)) * expected.get("s_per_row", 0)
+        assert clip.verdict == "pass"
+        assert np.abs(clip.time_s - expected["time_s"] - row_delay_s).max() <= clip.error_bound_s
 
 
 def test_one_unreadable_clip_does_not_stop_the_others(tmp_path):
@@ -194,6 +205,22 @@ def test_known_rates_tell_a_lost_frame_from_drift_however_the_host_is_slewed():
     } == {"coarse"}
 
 
+@pytest.mark.parametrize("period_s", [1 / 24, 1 / 30, 1 / 60])
+@pytest.mark.parametrize("span_s", [60, 150, 300, 1260])
+@pytest.mark.parametrize("drift", [-95e-6, 0, 60e-6])
+def test_with_the_pause_that_the_rig_makes_a_take_of_any_length_passes_unless_it_lost_a_frame(period_s, span_s, drift):
+    pause_s = pause_to_measure_rate_s(span_s, period_s, None)
+    times_s = np.arange(0, span_s + pause_s + 1, period_s)
+    for lost in (0, 1):
+        bursts = {0: 0, span_s: lost * period_s} | ({span_s + pause_s: lost * period_s + 2e-4} if pause_s else {})
+        anchors = [Anchor(at_s, drift * at_s + slip_s, 1e-4, 7e-4) for at_s, slip_s in bursts.items()]
+        (clip,) = judge(
+            {"C1": Evidence(Path(), times_s, FrameClock(times_s, period_s), anchors)}, KnownCameras()
+        ).values()
+        assert (clip.reason or "")[:12] == "1 frame lost" * lost
+        assert (clip.rate is None) == bool(lost)
+
+
 @pytest.mark.parametrize("rate", [24000 / 1001, 24, 25, 30000 / 1001, 30, 50, 60000 / 1001, 60])
 def test_our_codes_are_short_and_probe_the_frame_clock_more_evenly_than_random_ones(rate):
     def widest_gap(states_us):
@@ -201,7 +228,7 @@ def test_our_codes_are_short_and_probe_the_frame_clock_more_evenly_than_random_o
         return np.diff(phases, append=phases[0] + 1).max()
 
     ours = [burst_code(str(take), 0) for take in range(20)]
-    random = np.random.default_rng(0).uniform(50_000, 110_000, (20, 49))
+    random = np.random.default_rng(0).uniform(50_000, 110_000, (20, len(ours[0])))
     assert max(map(sum, ours)) <= 2e6
     assert len(set(map(tuple, ours))) == 20
     assert np.mean(list(map(widest_gap, ours))) < 0.8 * np.mean(list(map(widest_gap, random)))

@@ -16,6 +16,9 @@ from rig.sync.flashes import FlashLog
         'Flashes, take 3\n\nlevel,note,"time (s)"\nON,a,1.25\noff,,1.5',
         "time_s\tlevel\n0\t0\n1.5\tFALSE\n1.25\t1.0\n1.25\t1\n",
         'sep=,\rtime_s,level\r"1,25",1\r15e-1,0\r',
+        "millis,state\n1250,1\n1500,0\n",
+        "n,Timestamp (µs),LED\n1,1250000,HIGH\n2,1500000,LOW\n",
+        "t,led_on\n1.25,1\n1.5,0\n",
     ],
 )
 def test_logs_as_people_save_them(tmp_path, text):
@@ -35,6 +38,8 @@ def test_logs_as_people_save_them(tmp_path, text):
         (b"time_s,level\n1,2\n", "level is '2'"),
         (b"time_s,level\n1,1\n1,0\n", "both on and off"),
         (b"time_s,level\n", "no flash"),
+        (b"time,level\n1250,1\n1500,0\n", "does not give the unit of time"),
+        (b"millis,micros,level\n1,1000,1\n2,2000,0\n", "has the columns millis and micros"),
         ("time_s,level\n".encode("utf-16"), "not UTF-8"),
     ],
 )

@@ -27,8 +27,8 @@ from rig.sync.code import burst_code
 _DEADLINE_MARGIN_S = 75.0
 # Enough for a last burst, and for every source to stop.
 _STOPPING_S = 10.0
-# In half an hour, a warming crystal can hide a lost frame at 60 fps, however well its rate is known.
-_LONGEST_DARK_MINUTES = 25.0
+# In much longer, a warming crystal can hide a lost frame at 60 fps, however well its rate is known.
+_LONGEST_DARK_MINUTES = 21.0
 # Time for a command to reach every source before the moment that it names.
 _LEAD_S = 0.15
 _PULSE_S = 0.1

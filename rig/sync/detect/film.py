@@ -66,6 +66,8 @@ class FilmReader:
 
     def __init__(self, clip: Clip) -> None:
         self.clip = clip
+        # As the pictures that have been read say.
+        self.is_interlaced = False
         # A cell of an even height has as many rows of one field of an interlaced picture as of the other.
         self._cell_px = max(1, 2 * round((clip.width * clip.height / _CELLS_PER_PICTURE) ** 0.5 / 2))
         rows, columns = (max(1, side // (2 * self._cell_px)) for side in (clip.height, clip.width))
@@ -114,12 +116,13 @@ class FilmReader:
         decoded = next(self._pictures, None)
         if decoded is None or decoded[0] != number:
             raise MediaError(f"{self.clip.path.name} is unreadable at frame {number}. Copy the file again.")
+        self.is_interlaced = decoded[1].is_interlaced
         for source, plane in zip(decoded[1].planes(), self._planes, strict=True):
             rows, columns = plane.shape[1:]
             # Cropping to whole cells keeps OpenCV on its fast path.
             down, across = (max(1, have // want) for have, want in zip(source.shape, (rows, columns), strict=True))
             whole_cells = source[: rows * down, : columns * across]
-            if down == 1 and decoded[1].is_interlaced:
+            if down == 1 and self.is_interlaced:
                 whole_cells = np.asarray(cv2.GaussianBlur(whole_cells, (1, 3), 0), np.uint8)
             cv2.resize(whole_cells, (columns, rows), plane[slot], interpolation=cv2.INTER_AREA)
 

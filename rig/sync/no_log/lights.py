@@ -19,6 +19,7 @@ _OVERLAP_FRAMES = 8
 _BLOCK_CELLS = 8
 _SLOWEST_EDGE_S = 0.3
 _LEAST_STEP_LEVELS = 10
+_WATCHED_PLACES = 3
 _HARMLESS_FLICKER_LEVELS = 2
 
 
@@ -40,11 +41,17 @@ def find_lights(reader: FilmReader, clock: FrameClock) -> list[Light]:
         overall[frames.start : frames.stop] = [cv2.mean(image)[0] for image in film.planes[0]]
         own_s = clock.times_s[[start, min(start + _WINDOW_FRAMES, frame_count - 1)]]
         flickers = np.median(np.abs(np.diff(film.ambient))) > _HARMLESS_FLICKER_LEVELS
-        for patch in _changing_patches(film.without_flicker() if flickers else film):
+        film = film.without_flicker() if flickers else film
+        patches = list(_changing_patches(film))
+        reach_px = 2 * PATCH_RADIUS_CELLS * film.cell_px
+        # A light that changes seldom is easily lost among moving hands, unless its place is already known.
+        for x_px, y_px in sorted(places, key=lambda place: -len(places[place]))[:_WATCHED_PLACES]:
+            if all(np.hypot(*np.subtract((x_px, y_px), patch.position_px)) > reach_px / 4 for patch in patches):
+                patches.append(patch_around(film, int(y_px / film.cell_px), int(x_px / film.cell_px)))
+        for patch in patches:
             edges = _edges_in_patch(patch, clock)
             edges = edges[(edges.times_s >= own_s[0]) & (edges.times_s < own_s[1])]
             if len(edges):
-                reach_px = 2 * PATCH_RADIUS_CELLS * film.cell_px
                 near = (place for place in places if np.hypot(*np.subtract(place, patch.position_px)) < reach_px)
                 places.setdefault(next(near, patch.position_px), []).extend(
                     zip(edges.times_s, edges.rising, strict=True)

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from rig.arrays import Flags, Floats, Ints
 from rig.sync.timing.frame_clock import FrameClock
+from rig.sync.timing.steady_cadence import steady_cadences
 
 _SOURCE_RATES_HZ = np.array([15, 20, 24000 / 1001, 24, 25, 30000 / 1001, 30, 48, 50, 60000 / 1001, 60])
 # 60 against 59.94 fps slips once in 1000 frames; two crystals move that by up to a fifth.
@@ -20,8 +21,8 @@ _SLIP_FRAMES = (800, 1260)
 _LEAST_MOTION = 0.005
 # More repeats than this are a cadence, which vouches for each of them.
 _STEADY_SHARE = 0.02
-_HEAD = 4
-_BEAT_FRAMES = 121
+# Stillness is the logarithm of how much less a frame changes than its neighbours do.
+_MOST_STILLNESS, _CERTAIN_STILLNESS = 3.0, 30.0
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Cadence:
     source: FrameClock
     # Repeats count 1 and skips -1.
     slips: int
+    has_unplaced_repeat: bool = False
 
     def explains(self, card: FrameClock, drift: float) -> bool:
         """Whether two free-running clocks would slip this often. If not, something added or lost the frames."""
@@ -43,7 +45,7 @@ class Cadence:
         steps = np.diff(self.source.times_s) / self.source.period_s - np.diff(card.times_s) / card.period_s
         known, frames = np.flatnonzero(np.abs(steps) > 0.5) + 1, np.arange(len(card.times_s))
         if abs(excess) > 0.002 or len(known) > 1:
-            return False  # Several vouch for each other, by their rhythm.
+            return self.has_unplaced_repeat  # Several vouch for each other, by their rhythm.
         likeness = -np.sign(excess) * jumps()
         is_due = (frames < vouched.start) | (frames >= vouched.stop)
         for frame in known:
@@ -60,14 +62,19 @@ def has_neighbouring_rate(clock: FrameClock) -> bool:
 
 
 def from_repeats(card: FrameClock, repeats: Flags) -> Iterator[Cadence]:
-    yield from _cadences(card, repeats.astype(int))
+    if repeats.mean() <= _STEADY_SHARE:
+        yield from _cadences(card, repeats.astype(int))
+    else:
+        yield from (one for one in _steady(card, _CERTAIN_STILLNESS * repeats) if one.source.repeats[repeats].all())
 
 
 def from_changes(card: FrameClock, changes: Floats) -> Iterator[Cadence]:
     """`changes` has a row per frame and a column per region of the picture. Likeliest guess first."""
     pace, novelty = _pace(changes), changes.mean(axis=1)
+    level = np.log(novelty + 1e-4)
+    yield from _steady(card, np.clip(_neighbours(level, 6).mean(axis=1) - level, -_MOST_STILLNESS, _MOST_STILLNESS))
+
     around = _neighbours(novelty, 3)
-    liveliest = np.minimum(around[:, :3].max(axis=1), around[:, 3:].max(axis=1))
     # Hands slow down and speed up too, but not within a single frame. A light that blinks changes far more.
     is_abrupt = (np.abs(_neighbours(pace, 2) - 1) < 0.42).all(axis=1)
     quietest = around[:, 1:5].min(axis=1)
@@ -75,23 +82,18 @@ def from_changes(card: FrameClock, changes: Floats) -> Iterator[Cadence]:
     is_dead_still = (novelty < 0.03 * quietest) & (quietest > 2 * _LEAST_MOTION)
     is_jump = is_abrupt & (pace > 1.9) & (novelty < 3 * np.median(around, axis=1))
     guesses: list[Flags | Ints] = [
-        _filled_in(novelty == 0, novelty) if (novelty == 0).mean() > _STEADY_SHARE else (novelty == 0) & (quietest > 0),
-        *(repeats for repeats in (novelty == 0, pace < 0.3) if repeats.mean() > _STEADY_SHARE),
+        (novelty == 0) & (quietest > 0),
         is_lone_repeat,
         is_lone_repeat | is_dead_still,
-        _filled_in(pace < 0.3, novelty) if (pace < 0.3).mean() > _STEADY_SHARE else is_lone_repeat,
-        # Where most frames are repeats, there is no usual pace.
-        novelty < 0.15 * liveliest if (novelty < 0.15 * liveliest).mean() > 0.25 else is_lone_repeat,
         _in_rhythm(is_lone_repeat | is_dead_still, -np.log(novelty + 1e-6), np.log(2.5)),
         -_in_rhythm(is_jump, np.log(novelty + 1e-6), np.log(1.35)).astype(int),
         -(is_jump & (is_jump.sum() == 1)).astype(int),
-        _by_beat(card, novelty),
         np.zeros(len(pace), int),
     ]
     tried: list[Ints] = []
     for guess in guesses:
         slips = np.concatenate([[0], guess[1:]]).astype(int)
-        if not any(np.array_equal(slips, earlier) for earlier in tried):
+        if np.abs(slips).mean() <= _STEADY_SHARE and not any(np.array_equal(slips, earlier) for earlier in tried):
             tried.append(slips)
             yield from _cadences(card, slips)
 
@@ -116,25 +118,16 @@ def from_lurches(card: FrameClock, jumps: Floats, changes: Floats) -> Iterator[C
                 yield from _cadences(card, sign * slips.astype(int))
 
 
-def _by_beat(card: FrameClock, novelty: Floats) -> Flags:
-    """The repeats of a steady cadence, from the phase of its beat, which outlasts still moments."""
-    ticks = np.round((card.times_s - card.times_s[0]) / card.period_s)
-    level = np.log(novelty + 1e-4)
-    level = np.clip(level - _neighbours(level, 6).mean(axis=1), -2, 2)
-    window = np.ones(min(_BEAT_FRAMES, len(ticks)))
-    beats = {
-        ratio: np.convolve(level * np.exp(-2j * np.pi * ratio * ticks), window / len(window), "same")
-        for ratio in _SOURCE_RATES_HZ * card.period_s
-        if 0.2 < ratio < 0.9
-    }
-    ratio = max(beats, key=lambda ratio: np.abs(beats[ratio].mean()), default=None)
-    if ratio is None or np.median(np.abs(beats[ratio])) < 0.2:
-        return np.zeros(len(ticks), bool)
-    position = ratio * ticks + np.unwrap(np.angle(beats[ratio])) / (2 * np.pi) + ratio / 2
-    # Where the phase is on the edge, a new picture begins at whichever of two frames changes more.
-    is_late = novelty < np.roll(novelty, -1)
-    pictures = np.where(np.abs(position - position.round()) < 0.02, position.round() - is_late, np.floor(position))
-    return np.asarray(np.diff(pictures, prepend=-np.inf) == 0)
+def _steady(card: FrameClock, stillness: Floats) -> Iterator[Cadence]:
+    ticks, ratios = _ticks(card), _SOURCE_RATES_HZ * card.period_s
+    for pictures in steady_cadences(ticks, stillness, ratios[(ratios > 0.2) & (ratios < 1 - _STEADY_SHARE)]):
+        period_s = card.period_s / pictures.ratio
+        source = FrameClock(card.times_s[0] + pictures.numbers * period_s, period_s)
+        yield Cadence(source, round(ticks[-1] - pictures.numbers[-1]), pictures.is_doubtful)
+
+
+def _ticks(card: FrameClock) -> Floats:
+    return np.asarray(np.round((card.times_s - card.times_s[0]) / card.period_s))
 
 
 def _neighbours(values: Floats, reach: int) -> Floats:
@@ -157,18 +150,11 @@ def _pace(changes: Floats) -> Floats:
 
 
 def _cadences(card: FrameClock, slips: Ints) -> Iterator[Cadence]:
-    ticks = np.round((card.times_s - card.times_s[0]) / card.period_s)
+    """For a source whose rate is so near the card's that it slips only now and then."""
+    ticks = _ticks(card)
     pictures = ticks - np.cumsum(slips)
-    if slips.mean() > _STEADY_SHARE:
-        _mend_gaps(ticks, pictures, slips, card.period_s)
-    if pictures[-1] < ticks[-1] / 5:
-        return
     slope, intercept = np.polyfit(ticks, pictures, 1)
     stray = pictures - slope * ticks - intercept
-    if slips.mean() > _STEADY_SHARE:
-        # A codec is still refining its first picture, which hides an early repeat. The cadence knows better.
-        correction = np.round((stray[_HEAD:].max() + stray[_HEAD:].min()) / 2 - stray[:_HEAD])
-        pictures[:_HEAD], stray[:_HEAD] = pictures[:_HEAD] + correction, stray[:_HEAD] + correction
     if np.ptp(stray) > 1.1 + 2 / max(1, int(np.abs(slips).sum())):
         return  # Two steady clocks never stray further than a picture.
     rate_hz = slope / card.period_s
@@ -178,42 +164,6 @@ def _cadences(card: FrameClock, slips: Ints) -> Iterator[Cadence]:
         if mismatch[index] < 0.0013 + 1.5 / pictures[-1] and not is_the_card:
             period_s = float(1 / _SOURCE_RATES_HZ[index])
             yield Cadence(FrameClock(card.times_s[0] + pictures * period_s, period_s), int(slips.sum()))
-
-
-def _mend_gaps(ticks: Floats, pictures: Floats, slips: Ints, period_s: float) -> None:
-    """A dropped frame may have been a repeat, or hidden one. Each stretch after it is put back into the cadence."""
-    starts = np.flatnonzero(np.diff(ticks) > 1) + 1
-    slope = _SOURCE_RATES_HZ[np.abs(_SOURCE_RATES_HZ * period_s - 1 + slips.mean()).argmin()] * period_s
-    middle = None
-    for stretch in np.split(np.arange(len(ticks)), starts):
-        stray = pictures[stretch] - slope * ticks[stretch]
-        own_middle = (stray[:60].max() + stray[:60].min()) / 2
-        correction = 0 if middle is None else round(middle - own_middle)
-        pictures[stretch] += correction
-        if middle is None or len(stretch) >= 12:
-            middle = (stray[-60:].max() + stray[-60:].min()) / 2 + correction
-
-
-def _filled_in(evident: Flags, novelty: Floats) -> Flags:
-    """Adds the repeats that a steady cadence requires but a keyframe or a still moment hid."""
-    frames = np.flatnonzero(evident)
-    if len(frames) < 3 or (spacing := float(np.median(np.diff(frames)))) < 3:
-        return evident
-    # A still moment can also pass for a repeat. A true one has another a whole cycle away.
-    frames = frames[np.isin(frames - spacing, frames) | np.isin(frames + spacing, frames)] if spacing < 100 else frames
-    if len(frames) < 3:
-        return evident
-    filled = np.zeros_like(evident)
-    filled[frames] = True
-    filled[np.arange(frames[0], 0, -int(spacing))] = filled[frames[-1] :: int(spacing)] = True
-    for earlier, later in zip(frames[:-1], frames[1:], strict=True):
-        missing = round((later - earlier) / spacing) - 1
-        if missing > 0 and (later - earlier) % spacing == 0:
-            filled[earlier : later : int(spacing)] = True
-        elif missing == 1:
-            middle = (earlier + later) // 2
-            filled[middle + int(novelty[middle + 1] < novelty[middle])] = True
-    return filled
 
 
 def _in_rhythm(is_evident: Flags, prominence: Floats, least_lead: float) -> Flags:

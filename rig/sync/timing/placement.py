@@ -15,7 +15,8 @@ from rig.sync.flashes import MIN_BURST_EDGES, Edges
 from rig.sync.no_log.matching import edge_scores
 from rig.sync.timing.frame_clock import FrameClock
 
-_RUN_EDGES = 24
+# A long run is unique even in a dense log. A short one is likelier to have no missed or false edge.
+_RUN_EDGES = (24, 8)
 _RUNS_TRIED, _PLACES_TRIED, _LIGHTS_TRIED = 8, 3, 4
 _TRUE_RATES_HZ = (1.0, 2000.0)
 # An edge is known to within a frame, which is this much in standard deviations, with a little to spare.
@@ -47,7 +48,8 @@ def placements(lights: Sequence[Edges], clock: FrameClock, log: Edges) -> list[P
     found = [
         placement
         for number in busiest
-        for run, scale, lag_s in _leads(lights[number], clock, log)
+        for length in _RUN_EDGES
+        for run, scale, lag_s in _leads(lights[number], length, clock, log)
         if (placement := _grown(lights[number], number, run, clock, log, scale, lag_s))
     ]
     distinct: list[Placement] = []
@@ -62,11 +64,11 @@ def _agree(first: Placement, second: Placement) -> bool:
     return bool(np.abs(apart_s).min() < 3 * first.clock.period_s)
 
 
-def _leads(edges: Edges, clock: FrameClock, log: Edges) -> Iterator[tuple[Edges, float, float]]:
+def _leads(edges: Edges, length: int, clock: FrameClock, log: Edges) -> Iterator[tuple[Edges, float, float]]:
     """Runs of the clip's edges, each with a scale and a lag that lay its middle on the log."""
     breaks = np.flatnonzero(np.diff(edges.rising) == 0) + 1  # An edge was missed there.
     stretches = np.split(np.arange(len(edges)), breaks)
-    length = min(_RUN_EDGES, len(log), max(map(len, stretches)))
+    length = min(length, len(log), max(map(len, stretches)))
     if length < MIN_BURST_EDGES:
         return
     starts = [start for stretch in stretches for start in stretch[: max(0, len(stretch) - length + 1) : length // 2]]

@@ -25,7 +25,7 @@ _LISTED_TRIALS = 8
 class RecordScreen(SessionScreen):
     STEP = "Record"
     HELP = (
-        "Enter or the pedal starts the take. The LEDs flash for three seconds; the participant begins at BEGIN and "
+        "Enter or the pedal starts the take. The LEDs flash for two seconds; the participant begins at BEGIN and "
         "the beep. To stop, press Enter and then y, or the pedal, and keep the LEDs clear until they have flashed "
         "again. Closing this window does not stop a recording."
     )
