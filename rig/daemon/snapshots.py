@@ -32,7 +32,7 @@ def snapshot_of(controller: Controller, calibration: Progress, step: str) -> Sna
         failure_kind=type(controller.failure).__name__ if controller.failure else None,
         devices=list(_devices(controller)),
         checks=controller.checks,
-        alerts=take.alerts if take and controller.phase == Phase.RECORDING else [],
+        alerts=take.alerts if take and controller.phase in (Phase.RECORDING, Phase.CLOSING) else [],
         session=_session(controller),
         take=_take(controller),
         last_take_id=controller.last_take_id,

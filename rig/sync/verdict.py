@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -103,12 +102,15 @@ def _rate(first: Anchor, last: Anchor, clock: FrameClock) -> Rate:
 
 
 def _rates_of_whole_stretches(anchors: list[Anchor], clock: FrameClock) -> list[Rate]:
-    """The rate between each two bursts that are so close that no frame can be missing between them."""
-    return [
-        Rate((rate := _rate(first, last, clock)).drift_ppm, rate.error_ppm + WANDER_PPM)
-        for (first, last), step in zip(pairwise(anchors), anchor_pairs(anchors), strict=True)
-        if step.lost_frame_counts(clock.period_s, 0.0, clock.drift_limit) == range(1)
-    ]
+    """The rate over each run of bursts that are so close that no frame can be missing between them."""
+    rates, first = [], anchors[0]
+    for last, step in zip(anchors[1:], anchor_pairs(anchors), strict=True):
+        if step.lost_frame_counts(clock.period_s, 0.0, clock.drift_limit) == range(1):
+            rate = _rate(first, last, clock)
+            rates.append(Rate(rate.drift_ppm, rate.error_ppm + WANDER_PPM))
+        else:
+            first = last
+    return rates
 
 
 def _judge_clip(evidence: Evidence, expected: Rate | None, known_readout: Readout | None) -> ClipSync:

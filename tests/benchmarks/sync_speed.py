@@ -47,12 +47,13 @@ def lengthened(short, long, stretches):
     with av.open(str(short)) as source, av.open(str(long), "w") as target:
         stream, copy = source.streams.video[0], target.add_stream_from_template(source.streams.video[0])
         packets = [(bytes(packet), packet.is_keyframe) for packet in source.demux(stream) if packet.size]
-        first, count = 300, _STRETCH_S * int(stream.average_rate)
+        rate = round(float(stream.average_rate))
+        first, count = 300, _STRETCH_S * rate
         for number, (data, is_keyframe) in enumerate(
             packets[:first] + packets[first : first + count] * stretches + packets[first:]
         ):
             packet = av.Packet(data)
-            packet.stream, packet.time_base, packet.is_keyframe = copy, 1 / stream.average_rate, is_keyframe
+            packet.stream, packet.time_base, packet.is_keyframe = copy, Fraction(1, rate), is_keyframe
             packet.pts = packet.dts = number
             target.mux(packet)
     return long

@@ -14,7 +14,7 @@ from rig.sync.evidence import Anchor, Evidence
 from rig.sync.flashes import FlashLog
 from rig.sync.measure import measure_clip
 from rig.sync.timing.frame_clock import FrameClock
-from rig.sync.timing.rates import Rate, learn_rates, pause_to_measure_rate_s
+from rig.sync.timing.rates import Rate, learn_rates, pauses_to_measure_rate_s
 from rig.sync.verdict import judge
 from tests.support.footage import NTSC_30, Shot, case, make_log, render
 
@@ -209,10 +209,10 @@ def test_known_rates_tell_a_lost_frame_from_drift_however_the_host_is_slewed():
 @pytest.mark.parametrize("span_s", [60, 150, 300, 1260])
 @pytest.mark.parametrize("drift", [-95e-6, 0, 60e-6])
 def test_with_the_pause_that_the_rig_makes_a_take_of_any_length_passes_unless_it_lost_a_frame(period_s, span_s, drift):
-    pause_s = pause_to_measure_rate_s(span_s, period_s, None)
-    times_s = np.arange(0, span_s + pause_s + 1, period_s)
+    later_s = span_s + np.cumsum(pauses_to_measure_rate_s(span_s, period_s, None))
+    times_s = np.arange(0, 1.2 * span_s, period_s)
     for lost in (0, 1):
-        bursts = {0: 0, span_s: lost * period_s} | ({span_s + pause_s: lost * period_s + 2e-4} if pause_s else {})
+        bursts = {0: 0, span_s: lost * period_s} | dict.fromkeys(later_s, lost * period_s + 2e-4)
         anchors = [Anchor(at_s, drift * at_s + slip_s, 1e-4, 7e-4) for at_s, slip_s in bursts.items()]
         (clip,) = judge(
             {"C1": Evidence(Path(), times_s, FrameClock(times_s, period_s), anchors)}, KnownCameras()

@@ -21,5 +21,5 @@ def time_alerts(filmed_s: float, left_s: float) -> Iterator[Check]:
 
 
 def measuring_clocks_alert(left_s: float) -> Check:
-    text = f"The trial is over. The LED flashes once more in {left_s:.0f} s, to measure the cameras' clocks."
+    text = f"The trial is over. Keep the LED clear for {left_s:.0f} s more, while the cameras' clocks are measured."
     return finding(HOST, "clocks", "warning", text)

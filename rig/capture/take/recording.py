@@ -12,7 +12,7 @@ from rig.capture.preflight.disk import check_disk_space
 from rig.capture.states import Phase
 from rig.capture.station import SourceDevice, Station
 from rig.capture.take.alerts import box_alerts, measuring_clocks_alert, time_alerts
-from rig.capture.take.long_takes import pause_for_rates_s
+from rig.capture.take.long_takes import pauses_for_rates_s
 from rig.capture.take.timeline import Timeline
 from rig.checks import Check, finding
 from rig.devices.source import Source, TakeOrder
@@ -73,7 +73,8 @@ class RollingTake:
 
     @property
     def _deadline_s(self) -> float:
-        return self.manifest.started_s + self._limit_s + _DEADLINE_MARGIN_S
+        for_rates_s = 0.1 * min(self._limit_s, 60 * _LONGEST_DARK_MINUTES)
+        return self.manifest.started_s + self._limit_s + for_rates_s + _DEADLINE_MARGIN_S
 
     def should_film(self, source: SourceDevice) -> bool:
         return source in self.sources and source.name not in self._not_started
@@ -197,21 +198,22 @@ class RollingTake:
                 return
 
     async def _flash_for_rates(self) -> None:
-        """Over a long take, a lost frame looks like drift. One more burst, after a pause, tells the two apart."""
+        """Over a long take, a lost frame looks like drift. A further burst, after a pause, tells the two apart."""
         if self.timeline.time_of("closing_burst") is None:
             return
         rates_hz = {source.name: source.driver.status.rate_hz for source in filter(self.should_film, self.sources)}
-        pause_s = pause_for_rates_s(self._store, self.manifest, rates_hz)
-        if not (pause_s := min(pause_s, self._deadline_s - _STOPPING_S - time.monotonic())) > 0:
-            return
-        due_s = time.monotonic() + max(pause_s, _SHORTEST_S)
-        while (left_s := due_s - time.monotonic()) > 0:
-            self.alerts = [measuring_clocks_alert(left_s)]
-            await asyncio.sleep(min(left_s, _WATCH_S))
+        pauses_s = pauses_for_rates_s(self._store, self.manifest, rates_hz)
+        for number, pause_s in enumerate(pauses_s):
+            due_s = time.monotonic() + pause_s
+            if due_s > self._deadline_s - _STOPPING_S:
+                break
+            while (left_s := due_s - time.monotonic()) > 0:
+                self.alerts = [measuring_clocks_alert(left_s + sum(pauses_s[number + 1 :]))]
+                await asyncio.sleep(min(left_s, _WATCH_S))
+            with suppress(DeviceError):
+                await self._flash("burst")
+                await asyncio.sleep(_SETTLE_S)
         self.alerts = []
-        with suppress(DeviceError):
-            await self._flash("burst")
-            await asyncio.sleep(_SETTLE_S)
 
     async def _watch(self) -> None:
         while not self._stop_asked.is_set():

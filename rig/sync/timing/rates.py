@@ -69,12 +69,15 @@ def learn_rates(known: Rates, measured: Rates) -> Rates:
     return learnt
 
 
-def pause_to_measure_rate_s(span_s: float, period_s: float, known: Rate | None) -> float:
-    """How far apart two bursts must be to give a rate by which frames can be counted over `span_s`.
+def pauses_to_measure_rate_s(span_s: float, period_s: float, known: Rate | None) -> list[float]:
+    """The pauses before further bursts, which give a rate by which frames can be counted over `span_s`.
 
-    It is 0 where the known rate, or that of any crystal, is close enough.
+    There are none where the known rate, or that of any crystal, is close enough.
     """
     error = ASSUMED_DRIFT if known is None else min(ASSUMED_DRIFT, 1.5 * (known.error_ppm + WANDER_PPM) * 1e-6)
     if 2 * (error * span_s + _BURST_PAIR_ERROR_S) < period_s:
-        return 0.0
-    return span_s * _BURST_PAIR_ERROR_S / period_s
+        return []
+    total_s = span_s * _BURST_PAIR_ERROR_S / period_s
+    # Each pause must itself be too short to hide a frame.
+    count = math.ceil(total_s * 3 * ASSUMED_DRIFT / period_s)
+    return [total_s / count] * count
