@@ -8,11 +8,20 @@ from rig.study.base import Model
 Level = Literal["ok", "warning", "failure"]
 
 
+class LedSpot(Model):
+    """Where a view shows the LED, as shares of its width and height."""
+
+    x: float
+    y: float
+    is_too_bright: bool
+
+
 class Check(Model):
     device: str
     subject: str
     level: Level
     text: str
+    led: LedSpot | None = None
 
 
 def finding(device: str, subject: str, level: Level, text: str) -> Check:

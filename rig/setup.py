@@ -34,7 +34,7 @@ def set_up_rig(path: Path, technician: Technician, box_port: str | None) -> list
                 raise InputError(
                     f"No camera was found or named, so {path} was not written. Plug one in, and try again."
                 )
-            port = box_port or (old.box.port if old.box else _choose_box(technician))
+            port = box_port or (old.box.port if old.box else None if old.light == "screen" else _choose_box(technician))
             in_order = sorted(sources.values(), key=lambda source: (source.kind, len(source.name), source.name))
             config = old.with_sources(in_order, box=port and {"port": port})
     except ValidationError as error:
@@ -48,10 +48,15 @@ def set_up_rig(path: Path, technician: Technician, box_port: str | None) -> list
 def check_devices(config: RigConfig) -> list[Check]:
     async def check(station: Station) -> list[Check]:
         checks = await check_sources(station, is_thorough=True)
+        if config.light == "screen":
+            return [*checks, finding(BOX, "link", "ok", "a screen is the light")]
         if station.box:
             await station.box.attempt(lambda box: box.check())
             return [*checks, outcome(BOX, "link", station.box.problem, "answers")]
-        missing = "There is no trigger box, so sync cannot be measured. Plug it in, and run `rig setup`."
+        missing = (
+            "There is no trigger box, so sync cannot be measured. "
+            'Plug it in and run `rig setup`, or set light = "screen" in the rig file.'
+        )
         return [*checks, finding(BOX, "link", "failure" if len(station.sources) > 1 else "warning", missing)]
 
     with tempfile.TemporaryDirectory() as work, closing(Station(config, Recording(), Path(work))) as station:

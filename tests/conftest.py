@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from rig.study.store import open_store
-from tests.support import studies
+from tests.support import browsers, studies
 from tests.support.records import NO_SYNC
 from tests.support.running import SAMPLES, new_study
 
@@ -25,6 +25,7 @@ LONGEST = (
     "counterparts/",
     "test_demo",
     "tui/",
+    "web/",
     "test_selftest",
     "sync/test_engine",
     "capture/",
@@ -78,6 +79,13 @@ def needs_tool():
             (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {package}")
 
     return check
+
+
+@pytest.fixture(params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)])
+def browser(request, needs_tool):
+    needs_tool(*browsers.DRIVERS[request.param])
+    with browsers.open_browser(request.param) as browser:
+        yield browser
 
 
 @pytest.fixture

@@ -109,6 +109,11 @@ class Controller:
 
         self._begin(Phase.CHECKING, job)
 
+    def adjust_cameras(self, job: Job) -> None:
+        """What the last preflight found no longer holds."""
+        self._begin(Phase.CHECKING, job)
+        self._checks = self._session_key, []
+
     def start_take(self, task: str | None, run: int | None, is_practice: bool, operator: str) -> None:
         self.require_idle()
         if self._interrupted():

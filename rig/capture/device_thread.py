@@ -33,7 +33,9 @@ class Device[Driver]:
     async def call[Result](self, action: Callable[[Driver], Result], transfer: Transfer | None = None) -> Result:
         """With a `transfer`, the call may go on for as long as bytes keep coming."""
         self.calls_in_flight += 1
-        running = asyncio.wrap_future(self._thread.submit(partial(action, self.driver)))
+        thread, driver = self._thread, self.driver
+        # A thread that was left behind must never touch its successor's driver.
+        running = asyncio.wrap_future(thread.submit(lambda: action(self.driver if thread is self._thread else driver)))
         try:
             await self._wait_for(running, transfer or Transfer())
             result = running.result()
@@ -54,6 +56,15 @@ class Device[Driver]:
         with suppress(DeviceError):
             return await self.call(action)
         return None
+
+    async def renew(self, close: Callable[[Driver], object]) -> None:
+        """Calls that are already waiting get the new driver."""
+
+        def replace(driver: Driver) -> None:
+            close(driver)
+            self.driver = self._make_driver()
+
+        await self.call(replace)
 
     def close(self, action: Callable[[Driver], object]) -> None:
         self._thread.submit(partial(action, self.driver))

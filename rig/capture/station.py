@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -14,11 +15,13 @@ from rig.capture.device_thread import Device
 from rig.capture.selftest_results import SelfTestResults
 from rig.devices.box.driver import TriggerBox
 from rig.devices.config import RigConfig
-from rig.devices.kind import Host
+from rig.devices.kind import Host, SourceConfig
 from rig.devices.kinds import KINDS
+from rig.devices.light import Light
 from rig.devices.source import Source
 from rig.study.manifest import BOX, Stream
 from rig.study.protocol import Recording
+lazy from rig.devices.screen.driver import ScreenLight
 
 log = logging.getLogger(__name__)
 log.addHandler(logging.NullHandler())
@@ -38,12 +41,13 @@ class Station:
         self.is_take_open = False
         self.on_source_back: Callable[[], object] = lambda: None
         self.on_pedal: Callable[[], object] = lambda: None
-        self.sources: list[SourceDevice] = []
-        for source in (source for source in config.sources if recording.uses(source.role)):
-            host = Host(work_folder / "sources" / source.name, lambda: self.is_take_open)
-            self.sources.append(Device(source.name, partial(KINDS[source.kind].open, source, host)))
-        self.box: Device[TriggerBox] | None = None
-        if config.box and (recording.sync or (recording.cameras and config.trigger == "wired")):
+        self._work_folder, self._polled_s = work_folder, dict[str, float]()
+        self.source_configs = {source.name: source for source in config.sources if recording.uses(source.role)}
+        self.sources = [Device(name, partial(self._open, name)) for name in self.source_configs]
+        self.box: Device[Light] | None = None
+        if config.light == "screen":
+            self.box = Device(BOX, ScreenLight) if recording.sync else None
+        elif config.box and (recording.sync or (recording.cameras and config.trigger == "wired")):
             self.box = Device(BOX, partial(TriggerBox, config.box.port, lambda: self.on_pedal()))
 
     def source_of(self, stream: Stream) -> SourceDevice | None:
@@ -61,6 +65,16 @@ class Station:
         """A camera that films onto its card may drop frames for it, unless the self-test has shown otherwise."""
         return source.delivery == "live" or self.selftest.of(source.serial).live_view_is_harmless
 
+    async def watched_preview(self, source: SourceDevice) -> Pixels:
+        """For a viewer who asks without pause, and so leaves the watch no moment to poll in."""
+        if time.monotonic() - self._polled_s.get(source.name, 0) > 2 * _POLL_S:
+            await self._poll(source)
+        return await source.call(lambda driver: driver.preview())
+
+    async def reopen(self, source: SourceDevice, config: SourceConfig) -> None:
+        self.source_configs[source.name] = config
+        await source.renew(lambda driver: driver.close())
+
     async def keep_watch(self) -> None:
         await run_together([*map(self._watch_source, self.sources), self._watch_box()])
 
@@ -72,7 +86,15 @@ class Station:
         for source in self.sources:
             source.close(lambda driver: driver.close())
         if self.box:
-            self.box.close(TriggerBox.close)
+            self.box.close(lambda light: light.close())
+
+    def _open(self, name: str) -> Source:
+        config = self.source_configs[name]
+        return KINDS[config.kind].open(config, Host(self._work_folder / "sources" / name, lambda: self.is_take_open))
+
+    async def _poll(self, source: SourceDevice) -> None:
+        self._polled_s[source.name] = time.monotonic()
+        await source.attempt(lambda driver: driver.poll())
 
     async def _watch_source(self, source: SourceDevice) -> None:
         was_at_hand = False
@@ -80,7 +102,7 @@ class Station:
             was_at_hand &= source.driver.status.is_at_hand  # Another call may have found it gone.
             if not source.calls_in_flight:
                 before = source.driver.status
-                await source.attempt(lambda driver: driver.poll())
+                await self._poll(source)
                 status = source.driver.status
                 if status.state == "away" and status != before:
                     log.warning("%s: %s", source.name, status.detail)
@@ -92,7 +114,7 @@ class Station:
     async def _watch_box(self) -> None:
         while self.box:
             if not self.box.calls_in_flight:
-                await self.box.attempt(TriggerBox.check)
+                await self.box.attempt(lambda light: light.check())
             await asyncio.sleep(_POLL_S)
 
 

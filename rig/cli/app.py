@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from rig.cli import calibrate, daemon, export, participants, research, setup, simulation, sync, takes, upkeep
+from rig.cli import calibrate, daemon, export, participants, research, setup, simulation, sync, takes, upkeep, web
 
 
 def _group(summary: str, commands: dict[str, Callable[..., None]]) -> typer.Typer:
@@ -25,6 +25,7 @@ app = _group(
     {
         "demo": simulation.demo,
         "tui": daemon.tui,
+        "web": web.web,
         "setup": setup.setup,
         "selftest": setup.selftest,
         "init": participants.init,
@@ -97,7 +98,11 @@ _exports = {
 }
 app.add_typer(_group("Video and data sets, of those whose consent covers the purpose.", _exports), name="export")
 app.add_typer(
-    _group("Gestures and errors.", {"import": research.import_labels, "show": research.show_labels}), name="labels"
+    _group(
+        "Gestures and errors.",
+        {"import": research.import_labels, "show": research.show_labels, "agreement": research.show_agreement},
+    ),
+    name="labels",
 )
 app.add_typer(_calibrate, name="calibrate")
 app.add_typer(

@@ -19,11 +19,12 @@ from rig.cli.selection import (
     opened,
 )
 from rig.errors import InputError, RefusedError
-lazy from rig.dataset.labels import read_labels
+lazy from rig.dataset.labels import rater_named, read_labels
 lazy from rig.dataset.summary import frame_rows, statistics, take_row
 lazy from rig.export.masking import MaskChange, change_mask, preview_png, unchecked_takes
 lazy from rig.export.preset import read_preset
 lazy from rig.export.splits import split_of
+lazy from rig.labels.agreement import agreement
 lazy from rig.labels.files import read_sheets
 lazy from rig.labels.importing import import_sheets
 lazy from rig.labels.times import Reading
@@ -70,7 +71,8 @@ def ls(
     found = opened(study, purpose)
     rows = [take_row(take) for take in chosen(found, participant, group, task, run, status, labelled)]
     if not as_csv and not as_json:  # The take's folder says most of these.
-        hidden = {"participant", "task", "run"} | (set() if any(row["moved"] for row in rows) else {"moved"})
+        hidden = {"participant", "task", "run"}
+        hidden |= {name for name in ("moved", "rater", "verified") if not any(row[name] for row in rows)}
         rows = [{name: cell for name, cell in row.items() if name not in hidden} for row in rows]
     _print_rows([row for row in rows if sync in (None, row["sync"])], as_csv, as_json)
     if found.left_out:
@@ -116,6 +118,7 @@ def import_labels(
     ] = None,
     tier: Annotated[list[str] | None, typer.Option(help="Read only this ELAN tier. Repeat it for each.")] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Let ELAN projects win over others' work.")] = False,
+    rater: Annotated[str | None, typer.Option(metavar="NAME", help="Keep them as this rater's own labels.")] = None,
     study: DataOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -123,7 +126,7 @@ def import_labels(
     found, reading = opened(study), Reading(fps, unit, first_frame, view, take, end_frame, tuple(tier or ()))
     if not (sheets := read_sheets(files, found, reading, say)):
         raise RefusedError("No file holds a label. If they are ELAN projects, save them first.")
-    results = import_sheets(found, sheets, replace)
+    results = import_sheets(found, sheets, replace, rater_named(rater) if rater else None)
     if overruled := sum(bool(result.replaced) for result in results):
         say(f"Takes whose earlier labels were replaced: {overruled}. `rig labels show --version` still gives those.")
     rows: list[dict[str, object]] = [
@@ -143,16 +146,43 @@ def show_labels(
     take: Annotated[str, typer.Argument(help="A take's folder or name.")],
     version: Annotated[int | None, typer.Option(help="Default: the newest.")] = None,
     view: Annotated[str | None, typer.Option(help="A row for each stored frame of this view instead.")] = None,
+    rater: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the reference labels.")] = None,
     study: DataOption = None,
     as_csv: CsvOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Print a take's labels, in seconds from the cue. The CSV can be edited and imported again."""
     found = opened(study).take(take)
-    if (labels := read_labels(found.root, found.manifest.take_id, version)) is None:
-        raise RefusedError(f"{found.name} has no labels. Import some with `rig labels import`.")
+    if (
+        labels := read_labels(found.root, found.manifest.take_id, version, rater_named(rater) if rater else None)
+    ) is None:
+        whose = f" by {rater}" if rater else ""
+        raise RefusedError(f"{found.name} has no labels{whose}. Make some in `rig web`, or use `rig labels import`.")
     rows = frame_rows(found.view(view), labels) if view else [one.model_dump() for one in labels.stored.intervals]
     _print_rows(rows, as_csv, as_json)
+
+
+def show_agreement(
+    study: DataOption = None,
+    participant: ParticipantsOption = None,
+    group: GroupsOption = None,
+    task: TasksOption = None,
+    run: RunsOption = None,
+    status: StatusOption = "accepted",
+    as_json: JsonOption = False,
+) -> None:
+    """Compare each pair of raters, and each label: frame-wise kappa, segmental F1 and edit score."""
+    found = opened(study)
+    takes = chosen(found, participant, group, task, run, status)
+    tables = agreement(takes, [label.id for label in found.protocol.labels])
+    if not tables["pairs"]:
+        raise RefusedError("No take has been finished by two raters. Label in `rig web`, or import with --rater NAME.")
+    if as_json:
+        print_json(tables)
+        return
+    for rows in tables.values():
+        _print_rows(rows)
+        print()
 
 
 def split(

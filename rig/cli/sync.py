@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from rig.checks import UNKNOWN_READOUT
 from rig.cli.common import SYNC_HEADER, JsonOption, print_json, print_table, sync_cells
+lazy from rig.checks import UNKNOWN_READOUT
 lazy from rig.sync.cameras import KnownCameras
 lazy from rig.sync.engine import sync_clips
 lazy from rig.sync.files import summary_of, write_rates, write_results

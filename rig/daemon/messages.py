@@ -50,6 +50,42 @@ class GetPictures(Command):
     width_px: int = Field(default=96, ge=8, le=640)
 
 
+class GetPreview(Command):
+    """One source's live picture at its full size. With `after`, the answer waits a moment for another picture."""
+
+    name: Literal["preview"]
+    source: Name
+    after: int | None = None
+
+
+class GetReferencePicture(Command):
+    """What a source saw when it was calibrated."""
+
+    name: Literal["reference-picture"]
+    source: Name
+
+
+class GetWebAddress(Command):
+    """Starts serving the pages if need be."""
+
+    name: Literal["web-address"]
+
+
+class GetLightAddress(Command):
+    """Of the page that flashes. `for_phone` opens that page, and nothing else, to the local network."""
+
+    name: Literal["light-address"]
+    for_phone: bool = False
+
+
+class SetLens(Command):
+    """Sets a source's zoom and focus, and saves them in the rig file."""
+
+    name: Literal["set-lens"]
+    source: Name
+    settings: dict[Name, int] = Field(max_length=10)
+
+
 class Enrol(Command):
     name: Literal["enrol"]
     group: Name | None = None
@@ -218,6 +254,11 @@ StudyCommand = (
 BenchCommand = (
     Status
     | GetPictures
+    | GetPreview
+    | GetReferencePicture
+    | GetWebAddress
+    | GetLightAddress
+    | SetLens
     | Preflight
     | StartTake
     | StopTake

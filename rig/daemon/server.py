@@ -46,7 +46,7 @@ def run_daemon(
     ):
         start_from(store, results.known_cameras)
         station = Station(config, store.protocol.recording, work_folder(root), results)
-        runner.run(_serve(store, station, listen, on_ready))
+        runner.run(_serve(store, station, rig_file, listen, on_ready))
 
 
 @contextmanager
@@ -65,14 +65,17 @@ def _logging_to(path: Path) -> Iterator[None]:
             handler.close()
 
 
-async def _serve(store: Store, station: Station, listen: str | None, on_ready: Callable[[], None]) -> None:
+async def _serve(
+    store: Store, station: Station, rig_file: Path, listen: str | None, on_ready: Callable[[], None]
+) -> None:
     loop = asyncio.get_running_loop()
     with ExitStack() as resources:
         workers = Workers()
         resources.callback(station.close)
         resources.callback(workers.close)
         controller = Controller(store, station, workers)
-        service = Service(controller)
+        service = Service(controller, rig_file)
+        resources.callback(service.pages.close)
         station.on_source_back = controller.start_automatic_job
         station.on_pedal = lambda: loop.call_soon_threadsafe(controller.press_pedal)
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):

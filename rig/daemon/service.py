@@ -7,6 +7,7 @@ import secrets
 from collections import OrderedDict
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from pydantic import ValidationError
 from pydantic_core import to_json
@@ -17,7 +18,7 @@ from rig.capture.controller import Controller
 from rig.capture.states import Phase
 from rig.capture.take.planning import absent_streams
 from rig.daemon import messages as m
-from rig.daemon import study_commands
+from rig.daemon import monitoring, study_commands
 from rig.daemon.imports import carry_out_import
 from rig.daemon.snapshots import snapshot_of
 from rig.daemon.thumbnails import thumbnails
@@ -34,8 +35,8 @@ _REFRESH_S = 0.2
 
 
 class Service:
-    def __init__(self, controller: Controller) -> None:
-        self.controller = controller
+    def __init__(self, controller: Controller, rig_file: Path) -> None:
+        self.controller, self._rig_file, self.pages = controller, rig_file, monitoring.Pages(controller.store.root)
         self._guide = Guide(controller.store, controller.station, controller.workers)
         self.secret = secrets.token_hex(16)
         self.shutdown_asked = asyncio.Event()
@@ -69,6 +70,12 @@ class Service:
                 self.controller.store.check_in_place()
             if isinstance(command, m.GetPictures):
                 return _reply(request.id, await thumbnails(self.controller, command.take, command.width_px))
+            if isinstance(command, m.GetPreview):
+                return _reply(request.id, await monitoring.next_preview(self.controller, command.source, command.after))
+            if isinstance(command, m.GetReferencePicture):
+                return _reply(request.id, monitoring.reference_picture(self.controller, command.source))
+            if isinstance(command, m.GetWebAddress):
+                return _reply(request.id, await self.pages.address())
             if isinstance(command, m.StudyCommand) and study_commands.only_reads(command):
                 return _reply(request.id, study_commands.handle(self.controller.store, command, request.operator))
             return self._change_once(request)
@@ -140,6 +147,10 @@ class Service:
                 controller.calibrate(
                     partial(self._guide.take_step, command.step, command.board, command.seconds, operator)
                 )
+            case m.SetLens():
+                monitoring.set_lens(controller, self._rig_file, command.source, command.settings)
+            case m.GetLightAddress():
+                return monitoring.light_address(controller, command.for_phone)
             case m.ShutDown():
                 self.shutdown_asked.set()
             case _:

@@ -25,6 +25,7 @@ def snapshot_of(controller: Controller, calibration: Progress, step: str) -> Sna
         revision=store.revision,
         study=store.info.name,
         simulated=controller.station.config.simulated,
+        light=controller.station.config.light,
         phase=controller.phase,
         automatic_jobs=controller.automatic_jobs,
         is_job_automatic=controller.is_job_automatic,
@@ -117,4 +118,5 @@ def _source(controller: Controller, source: SourceDevice) -> DeviceView:
         delivery=source.driver.delivery,
         previews_in_takes=controller.station.may_preview_in_take(source.driver),
         free_memory_bytes=status.free_memory_bytes,
+        lens=controller.station.source_configs[source.name].lens,
     )

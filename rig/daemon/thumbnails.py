@@ -35,7 +35,7 @@ async def thumbnails(controller: Controller, take_name: str | None, width_px: in
                     await controller.workers.run(partial(middle_picture, video, width_px), 20)
                 )
 
-        saved = {stream.view: stream for stream in take.streams if stream.file}
+        saved = {stream.view: stream for stream in take.streams if stream.file and take.take_id not in masks.cuts}
         await run_together(
             look(view, controller.store.folder_of(take) / str(stream.file), mask)
             for view, stream in saved.items()
@@ -47,14 +47,13 @@ async def thumbnails(controller: Controller, take_name: str | None, width_px: in
         filming = (source for source in station.sources if source.driver.status.state == "recording")
         pictures = await previews((one for one in filming if station.may_preview_in_take(one.driver)), _PATIENCE_S)
     if take_name is None:
-        pictures = {view: _masked_preview(picture, view, masks) for view, picture in pictures.items()}
+        pictures = {view: live_mask(picture, view, masks).cropped(picture) for view, picture in pictures.items()}
     return {view: _thumbnail(picture, width_px) for view, picture in pictures.items()}
 
 
-def _masked_preview(rgb: Pixels, view: str, masks: Masks) -> Pixels:
+def live_mask(rgb: Pixels, view: str, masks: Masks) -> Mask:
     """A live view need not have its recordings' shape, and the operator at the bench must see it all the same."""
-    mask = masks.for_shape(view, Shape((rgb.shape[1], rgb.shape[0]))) or masks.views[view][-1]
-    return mask.cropped(rgb)
+    return masks.for_shape(view, Shape((rgb.shape[1], rgb.shape[0]))) or masks.views[view][-1]
 
 
 def _thumbnail(rgb: Pixels, width_px: int) -> Thumbnail:

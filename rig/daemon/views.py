@@ -51,6 +51,8 @@ class DeviceView(Model):
     delivery: Delivery | None = None
     previews_in_takes: bool = False
     free_memory_bytes: int | None = None
+    # The settings of zoom and focus that the rig can change.
+    lens: dict[str, int | None] = {}
 
     @property
     def has_preview(self) -> bool:
@@ -81,6 +83,7 @@ class Snapshot(Model):
     revision: int
     study: str
     simulated: bool
+    light: str
     phase: Phase
     # Jobs that the daemon began by itself: how many so far, and whether this is one.
     automatic_jobs: int
@@ -165,3 +168,10 @@ class Thumbnail(Model):
     @property
     def rgb(self) -> bytes:
         return base64.b64decode(self.rgb_base64)
+
+
+class Preview(Model):
+    """`checksum` tells this picture from the next."""
+
+    checksum: int
+    jpeg_base64: str

@@ -52,7 +52,9 @@ class ClipDataset:
             for take in whole
             if take.labels
             for interval in take.labels.gestures
-            if interval.label in self.gestures and not take.shows_burst(interval.start_s, interval.end_s)
+            if interval.label in self.gestures
+            and not take.shows_burst(interval.start_s, interval.end_s)
+            and not take.is_cut(interval.start_s, interval.end_s)
         ]
 
     def __len__(self) -> int:

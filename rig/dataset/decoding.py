@@ -42,6 +42,11 @@ class _IdleCursors:
                 if len(self._cursors) > _MOST_IDLE:
                     self._cursors.popitem(last=False)[1].close()
 
+    def close(self) -> None:
+        with self._lock:
+            while self._cursors:
+                self._cursors.popitem()[1].close()
+
 
 @cache
 def _of_process(_pid: int) -> tuple[_IdleCursors, ThreadPoolExecutor]:
@@ -53,11 +58,16 @@ def threads() -> ThreadPoolExecutor:
     return _of_process(os.getpid())[1]
 
 
+def close_decoders() -> None:
+    """An open file keeps its data on the disk even after an erasure, and on Windows cannot be deleted at all."""
+    _of_process(os.getpid())[0].close()
+
+
 def open_cursor(segment: Segment) -> Cursor:
     return Cursor(Clip.open(segment.video, segment.pts_s))
 
 
-def rgb_frames(view: View, frames: Ints, size: Size | None) -> list[Pixels]:
+def rgb_frames(view: View, frames: Ints, size: Size | None, may_step_back: bool = False) -> list[Pixels]:
     """Masked, and black where there is no frame."""
     size, images = size or view.size, []
     for frame in frames.tolist():
@@ -66,7 +76,7 @@ def rgb_frames(view: View, frames: Ints, size: Size | None) -> list[Pixels]:
             continue
         segment, number = view.locate(frame)
         with _of_process(os.getpid())[0].lend(segment) as cursor:
-            image = segment.mask.cropped(cursor.picture(number).rgb())
+            image = segment.mask.cropped(cursor.picture(number, may_step_back).rgb())
         if image.shape[1::-1] != size:
             image = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8)
         images.append(np.ascontiguousarray(image))

@@ -1,7 +1,8 @@
 """A take's stored labels, and what they say of an instant."""
 
 import os
-from bisect import bisect_right
+import re
+from bisect import bisect_right, insort
 from pathlib import Path
 
 from rig.errors import InputError
@@ -12,6 +13,7 @@ from rig.study.derived import Labelling, labels_folder
 ROUNDING_S = 1e-6
 # A frame and a half at 25 fps.
 _SLIP_S = 0.06
+_FILE_NAME = re.compile(r"(?:(?P<rater>[a-z][a-z0-9_]*)-)?(?P<version>[0-9]+)\.json")
 
 
 class Labels:
@@ -45,21 +47,38 @@ class Labels:
         return sorted(found)
 
 
-def versions_of(root: Path, take_id: str) -> list[int]:
+def versions_by_rater(root: Path, take_id: str) -> dict[str | None, list[int]]:
+    """Each rater's own versions, and under None those of the reference, which exports use."""
     try:
         names = os.listdir(root / labels_folder(take_id))  # noqa: PTH208  Three times as fast, and run for every take.
     except FileNotFoundError:
-        return []
-    return sorted(int(name[:-5]) for name in names if name.endswith(".json") and name[:-5].isdecimal())
+        return {}
+    versions: dict[str | None, list[int]] = {}
+    for found in filter(None, map(_FILE_NAME.fullmatch, names)):
+        insort(versions.setdefault(found["rater"], []), int(found["version"]))
+    return versions
 
 
-def labels_file(take_id: str, version: int) -> str:
-    return f"{labels_folder(take_id)}/{version:03}.json"
+def versions_of(root: Path, take_id: str, rater: str | None = None) -> list[int]:
+    return versions_by_rater(root, take_id).get(rater, [])
 
 
-def read_labels(root: Path, take_id: str, version: int | None = None) -> Labels | None:
-    """The newest version, unless one is named."""
-    versions = versions_of(root, take_id)
+def labels_file(take_id: str, version: int, rater: str | None = None) -> str:
+    return f"{labels_folder(take_id)}/{f'{rater}-' if rater else ''}{version:03}.json"
+
+
+def read_labels(root: Path, take_id: str, version: int | None = None, rater: str | None = None) -> Labels | None:
+    """The newest version of the reference, unless a version or a rater is named."""
+    versions = versions_of(root, take_id, rater)
     if version is not None and version not in versions:
         raise InputError(f"This take's labels have no version {version}. There are {len(versions)}, from 1.")
-    return Labels(read_json(Labelling, root / labels_file(take_id, version or versions[-1]))) if versions else None
+    if not versions:
+        return None
+    return Labels(read_json(Labelling, root / labels_file(take_id, version or versions[-1], rater)))
+
+
+def rater_named(text: str) -> str:
+    """In lower case, since some disks would take two spellings for one file."""
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name := text.strip().lower()):
+        raise InputError(f"{text!r} is no rater's name. Use a letter and then letters or digits, as in ab or rater2.")
+    return name

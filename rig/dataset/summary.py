@@ -13,13 +13,14 @@ Row = dict[str, object]
 _VERDICTS = ["pass", "unchecked", "coarse", "fail"]
 
 
+def worst_verdict(take: Take) -> str | None:
+    """Of the views that have been collected."""
+    streams = [] if take.status in ("recording", "uncollected") else take.manifest.streams
+    return max((one.sync.verdict for one in streams if one.state != "awaited"), key=_VERDICTS.index, default=None)
+
+
 def take_row(take: Take) -> Row:
     manifest = take.manifest
-    verdicts = (
-        []
-        if take.status in ("recording", "uncollected")
-        else [stream.sync.verdict for stream in manifest.streams if stream.state != "awaited"]
-    )
     return {
         "take": str(manifest.folder),
         "participant": take.participant,
@@ -30,10 +31,12 @@ def take_row(take: Take) -> Row:
         "flagged": manifest.flagged,
         "seconds": round(take.duration_s, 2),
         "views": " ".join(take.views),
-        "sync": max(verdicts, key=_VERDICTS.index, default=None),
+        "sync": worst_verdict(take),
         "labelled": take.is_labelled,
         "calibration": manifest.calibration_id,
         "moved": " ".join(take.moved),
+        "rater": take.labels.stored.rater if take.labels else None,
+        "verified": bool(take.labels and take.labels.stored.is_verified),
     }
 
 

@@ -17,7 +17,7 @@ from rig.dataset.labels import Labels, read_labels
 from rig.dataset.view import NO_FRAME, View, unchanged_text, views_of
 from rig.errors import InputError
 from rig.study.manifest import EVENTS_FILE, FLASHES_FILE, Manifest
-from rig.study.masks import Masks
+from rig.study.masks import Masks, Span
 from rig.study.protocol import choose
 lazy from calibration.cameras import Camera
 lazy from calibration.formats import ANIPOSE_FILE, read_cameras
@@ -118,6 +118,14 @@ class Take:
         for row in csv.DictReader(io.StringIO(unchanged_text(self.folder / table), newline="")):
             yield float(row["time_s"]) - (self.manifest.cue_s or 0), row
 
+    @property
+    def cuts(self) -> list[Span]:
+        """The spans that someone has cut, in which every view is black."""
+        return self._masks.cuts.get(self.manifest.take_id, [])
+
+    def is_cut(self, start_s: float, end_s: float) -> bool:
+        return any(start_s < cut_end_s and cut_start_s < end_s for cut_start_s, cut_end_s in self.cuts)
+
     def shows_burst(self, start_s: float, end_s: float) -> bool:
         """Whether the LED flashes in this span, as it does where a protocol asks for bursts in mid-take."""
         first, stop = np.searchsorted(self._flashes_s, [start_s - _LONGEST_FLASH_S, end_s])
@@ -135,6 +143,10 @@ class Take:
     @cached_property
     def labels(self) -> Labels | None:
         return read_labels(self.root, self.manifest.take_id)
+
+    def forget_labels(self) -> None:
+        """They are read again when they are next asked for."""
+        vars(self).pop("labels", None)
 
     @property
     def moved(self) -> list[str]:

@@ -1,5 +1,6 @@
 """One view of a take: when each of its frames was exposed, and which of them shows a given instant."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -8,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from rig.arrays import Floats, Ints
+from rig.arrays import Flags, Floats, Ints
+from rig.dataset.labels import ROUNDING_S
 from rig.errors import InputError
 from rig.study.disk import check_unchanged
 from rig.study.manifest import CHECKSUMS_FILE, Manifest, Stream, Sync
-from rig.study.masks import Mask, Masks
+from rig.study.masks import Mask, Masks, Span
 from rig.study.store import read_checksums
 
 NO_FRAME = -1
@@ -30,6 +32,8 @@ class Segment:
     # When its first frame is taken to be, if nothing was measured.
     assumed_start_s: float
     mask: Mask
+    # On the take clock.
+    cuts_s: tuple[Span, ...] = ()
 
     @property
     def table(self) -> Path:
@@ -42,6 +46,12 @@ class Segment:
     @property
     def clock_s(self) -> Floats:
         return self._times[1]
+
+    def is_cut(self, clock_s: Floats) -> Flags:
+        is_cut = np.zeros(len(clock_s), bool)
+        for start_s, end_s in self.cuts_s:
+            is_cut |= (clock_s >= start_s - ROUNDING_S) & (clock_s < end_s - ROUNDING_S)
+        return is_cut
 
     @property
     def _times(self) -> tuple[Floats, Floats]:
@@ -93,7 +103,7 @@ class View:
         return self.times_s + np.concatenate(delays_s)
 
     def nearest(self, instants_s: Floats) -> tuple[Ints, Floats]:
-        """The frame for each instant and its residual: its time less the instant. In a gap, -1 and NaN."""
+        """The frame for each instant, and its time less the instant. In a gap or cut, -1 and NaN."""
         clocks_s, wanted_s = [segment.clock_s for segment in self.segments], instants_s + self.cue_s
         times_s = clocks_s[0] if len(clocks_s) == 1 else np.concatenate(clocks_s)
         after = np.minimum(np.searchsorted(times_s, wanted_s), len(times_s) - 1)
@@ -101,6 +111,8 @@ class View:
         frames = np.where(wanted_s - times_s[before] <= times_s[after] - wanted_s, before, after)
         residuals_s = times_s[frames] - wanted_s
         is_near = np.abs(residuals_s) <= _FARTHEST_PERIODS / min(self.fps, _USUAL_FPS)
+        if (first := self.segments[0]).cuts_s:
+            is_near &= ~first.is_cut(wanted_s) & ~first.is_cut(times_s[frames])
         return np.where(is_near, frames, NO_FRAME), np.where(is_near, residuals_s, np.nan)
 
     def locate(self, frame: int) -> tuple[Segment, int]:
@@ -116,6 +128,19 @@ def fps_of(stream: Stream) -> float:
     return float(Fraction(stream.rate or "0")) or _USUAL_FPS
 
 
+def segment_of(folder: Path, take: Manifest, stream: Stream, mask: Mask, masks: Masks) -> Segment:
+    """A cut that reaches the cue or the stop also takes in what was filmed beyond it."""
+    cue_s, stop_s = take.cue_s or 0.0, take.stop_s or math.inf
+    cuts_s = tuple(
+        (
+            cue_s + start_s if start_s > 0 else -math.inf,
+            cue_s + end_s if cue_s + end_s < stop_s - ROUNDING_S else math.inf,
+        )
+        for start_s, end_s in masks.cuts.get(take.take_id, [])
+    )
+    return Segment(folder / str(stream.file), stream, cue_s, mask, cuts_s)
+
+
 def views_of(
     folder: Path, take: Manifest, masks: Masks, sync_within_frames: float
 ) -> tuple[dict[str, View], dict[str, str]]:
@@ -126,7 +151,7 @@ def views_of(
         name = stream.view
         if stream.name in left_out or (mask := masks.for_stream(stream)) is None:
             continue
-        segment = Segment(folder / str(stream.file), stream, take.cue_s or 0.0, mask)
+        segment = segment_of(folder, take, stream, mask, masks)
         if stream.continues and name in views:
             views[name] = replace(views[name], segments=(*views[name].segments, segment))
         else:  # A clip that was fetched again replaces the one that was damaged in transfer.

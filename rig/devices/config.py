@@ -2,6 +2,7 @@
 
 import operator
 from collections import Counter
+from collections.abc import Mapping
 from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -36,6 +37,7 @@ class RigConfig(Model):
     schema_version: Literal[1] = 1
     simulated: bool = False
     trigger: Literal["scheduled", "wired"] = "scheduled"
+    light: Literal["box", "screen"] = "box"
     cameras: list[
         Annotated[SerializeAsAny[SourceConfig], BeforeValidator(_of_its_kind, json_schema_input_type=_ANY_KIND)]
     ] = Field(default=[], max_length=MAX_CAMERAS)
@@ -60,8 +62,8 @@ class RigConfig(Model):
                 raise ValueError(f"{users[source.device]} and {source.name} are the same device. Give each its own")
         if not self.sources:
             raise ValueError("there is no camera and no endoscope. Add [[cameras]] or [endoscope]")
-        if self.trigger == "wired" and not self.box:
-            raise ValueError("the wired trigger needs a [box]")
+        if self.trigger == "wired" and not (self.box and self.light == "box"):
+            raise ValueError('the wired trigger needs a [box], and light = "box"')
         return self
 
     def with_sources(self, sources: list[SourceConfig], **changes: object) -> RigConfig:
@@ -92,8 +94,19 @@ def read_rig(path: Path) -> RigConfig:
 def rig_to_toml(config: RigConfig) -> str:
     document = tomlkit.loads(tomlkit.dumps(config.model_dump(exclude_none=True, exclude=_empty_lists(config))))
     document["trigger"] = tomlkit.item(config.trigger).comment('or "wired": the box drops the USB 5 V line')
+    document["light"] = tomlkit.item(config.light).comment('"box", or "screen": a page in a browser flashes instead')
     document["simulated"] = tomlkit.item(config.simulated).comment("simulated and real takes never share a study")
     return "# The devices of one rig. Keep this file private if a URL in it has a password.\n" + document.as_string()
+
+
+def with_source_changed(rig_toml: str, name: str, settings: Mapping[str, int]) -> str:
+    """Comments and layout stay as they are."""
+    document: Any = tomlkit.loads(rig_toml)
+    tables = {table["name"]: table for table in document.get("cameras", [])}
+    if (table := tables.get(name, document.get("endoscope") if name == ENDOSCOPE else None)) is None:
+        raise InputError(f"The rig file no longer has {name}. Restart the daemon.")
+    table.update(settings)
+    return tomlkit.dumps(document)
 
 
 def _empty_lists(config: RigConfig) -> set[str]:

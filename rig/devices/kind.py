@@ -23,6 +23,11 @@ class SourceConfig(Model):
         """Names what only one program can use at a time, if anything."""
         return None
 
+    @property
+    def lens(self) -> dict[str, int | None]:
+        """Those of its keys that set zoom and focus, if the rig can set any."""
+        return {}
+
 
 @dataclass(frozen=True)
 class Host:

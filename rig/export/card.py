@@ -1,7 +1,7 @@
 """What an export says about itself. It never names those who are left out."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 
 from rig.checks import UNKNOWN_READOUT
@@ -55,6 +55,7 @@ def _card(study: Study, contents: ExportContents, takes: Mapping[Take, Sequence[
         "Participants": ", ".join(f"{count} {group}" for group, count in sorted(groups.items())) or "none",
         "Takes": f"{len(takes)}, lasting {sum(take.duration_s for take in takes) / 60:.1f} minutes; "
         f"{sum(take.is_labelled for take in takes)} labelled",
+        "Labels": _labels_in_words(takes),
         "Sync": _sync_in_words(max(bounds_s, default=0), takes),
         "Calibration": f"{', '.join(calibrations)}, in Anipose's format and millimetres" if calibrations else "none",
         "Made with": f"multicam-rig {version('multicam-rig')}",
@@ -69,6 +70,16 @@ def _card(study: Study, contents: ExportContents, takes: Mapping[Take, Sequence[
             "`participants.csv` and `takes.csv` list what is here. On arrival, run `sha256sum -c SHA256SUMS`.\n",
         ]
     )
+
+
+def _labels_in_words(takes: Iterable[Take]) -> str:
+    stored = [take.labels.stored for take in takes if take.labels]
+    if not stored:
+        return "none"
+    raters = ", ".join(f"{count} by {rater}" for rater, count in sorted(Counter(one.rater for one in stored).items()))
+    unfinished = sum(not one.is_finished for one in stored)
+    verified = sum(one.is_verified for one in stored)
+    return f"{raters}. Verified by a reviewer: {verified}." + f" Not yet finished: {unfinished}." * bool(unfinished)
 
 
 def _sync_in_words(bound_s: float, takes: Mapping[Take, Sequence[View]]) -> str:

@@ -50,7 +50,8 @@ def pieces_of(take: Take, views: list[View], preset: Preset, tell: Callable[[str
             name = f"unlabelled/{take.manifest.file_name(view.name, 'video.mp4')}"
             yield Piece(take, view, 0, fps, Cut(name, 0, len(is_filmed), len(is_filmed)), None, [])
         for number, (first, stop, gesture, part) in enumerate(_spans(take, preset, fps), start=1):
-            if take.shows_burst(first / fps, stop / fps) or is_filmed[first:stop].mean() < 0.5:
+            span_s = first / fps, stop / fps
+            if take.shows_burst(*span_s) or take.is_cut(*span_s) or is_filmed[first:stop].mean() < 0.5:
                 left_out += 1
             elif take.labels:
                 name = f"clips/{take.participant}/{take.manifest.file_name(view.name, f'clip-{number:04}.mp4')}"
@@ -58,7 +59,7 @@ def pieces_of(take: Take, views: list[View], preset: Preset, tell: Callable[[str
                 cut = Cut(name, first, stop, preset.clip_frames or stop - first)
                 yield Piece(take, view, number, fps, cut, gesture, errors, part)
     if left_out:
-        tell(f"Clips of {take.name} that show a burst or a gap, and are left out: {left_out}.")
+        tell(f"Clips of {take.name} that show a burst, a cut or a gap, and are left out: {left_out}.")
 
 
 def _spans(take: Take, preset: Preset, fps: float) -> Iterator[tuple[int, int, str, int]]:

@@ -1,5 +1,6 @@
-"""Changing a view's masks, and seeing the result."""
+"""Changing a view's masks and a take's cuts, and seeing the result."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -10,7 +11,7 @@ from rig.errors import InputError
 from rig.study.base import describe
 from rig.study.derived import derived_lock
 from rig.study.manifest import ENDOSCOPE, Stream
-from rig.study.masks import Mask, Masks, Shape, read_masks, write_masks
+from rig.study.masks import Mask, Masks, Shape, Span, read_masks, write_masks
 from rig.study.protocol import choose
 
 
@@ -38,15 +39,47 @@ def change_mask(study: Study, view: str, change: MaskChange) -> tuple[str, Mask 
     if not is_new_work and not change.clear:
         return name, study.masks.for_shape(name, shape)
     with derived_lock(study.root):
-        views = dict(read_masks(study.root).views)
+        stored = read_masks(study.root)
+        views = dict(stored.views)
         own = [] if change.clear else list(views.get(name, []))
         if is_new_work:
             old = Masks(views={name: own}).for_shape(name, shape) if own else None
             new = _changed(name, old or Mask(**shape._asdict()), shape.size, change)
             own = [*(mask for mask in own if mask != old), new]
         views[name] = own
-        write_masks(study.root, masks := Masks(views={view: kept for view, kept in views.items() if kept}))
+        write_masks(study.root, masks := stored.changed(views={view: kept for view, kept in views.items() if kept}))
     return name, masks.for_shape(name, shape)
+
+
+def cover_part(study: Study, take: Take, view: str, part: tuple[float, float, float, float]) -> None:
+    """`part` is left, top, right and bottom, as shares of the view's picture after its crop."""
+    shown = take.view(view)
+    width, height = size = shown.stored_size if shown.mask.is_empty else shown.mask.size
+    crop_left, crop_top, crop_width, crop_height = shown.mask.kept(width, height)
+    left, right = (crop_left + share * crop_width for share in part[::2])
+    top, bottom = (crop_top + share * crop_height for share in part[1::2])
+    box = [int(left), int(top), math.ceil(right) - int(left), math.ceil(bottom) - int(top)]
+    change_mask(study, view, MaskChange(None, [box], size=list(size), take=take.name))
+
+
+def change_cuts(take: Take, span_s: Span, is_cut: bool) -> None:
+    """Cuts a span out of every view, or shows it again. The stored video stays whole."""
+    start_s, end_s = round(max(span_s[0], 0), 6), round(min(span_s[1], take.duration_s), 6)
+    if not start_s < end_s:
+        raise InputError(
+            f"{take.name} lasts {take.duration_s:.2f} s, and has nothing from {span_s[0]:g} to {span_s[1]:g} s."
+        )
+    with derived_lock(take.root):
+        masks = read_masks(take.root)
+        old = masks.cuts.get(take.manifest.take_id, [])
+        parts = [
+            part for first_s, last_s in old for part in ((first_s, min(last_s, start_s)), (max(first_s, end_s), last_s))
+        ]
+        spans: list[Span] = []
+        for first_s, last_s in sorted([*(part for part in parts if part[0] < part[1]), *[(start_s, end_s)] * is_cut]):
+            spans.append((spans.pop()[0] if spans and spans[-1][1] >= first_s else first_s, last_s))
+        cuts = masks.cuts | {take.manifest.take_id: spans}
+        write_masks(take.root, masks.changed(cuts={take_id: own for take_id, own in cuts.items() if own}))
 
 
 def unchecked_takes(study: Study, view: str) -> dict[Shape, list[Take]]:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 import cv2
-import numpy as np
 
 from rig.dataset import View
 from rig.dataset.decoding import Size
@@ -20,10 +19,18 @@ class Mosaic:
         self.size: Size = (self._across * self._tile[0], math.ceil(len(views) / self._across) * self._tile[1])
         self.view_sizes = [even_size((tile_width, tile_width * view.size[1] // view.size[0])) for view in views]
 
+    @property
+    def boxes(self) -> list[tuple[int, int, int, int]]:
+        """Each view's left, top, width and height."""
+        places = (divmod(place, self._across) for place in range(len(self._names)))
+        return [
+            (column * self._tile[0], row * self._tile[1], *size)
+            for (row, column), size in zip(places, self.view_sizes, strict=True)
+        ]
+
     def of(self, shots: Sequence[Shot]) -> Shot:
         whole = Shot.black(self.size)
-        for place, (name, shot, size) in enumerate(zip(self._names, shots, self.view_sizes, strict=True)):
-            top, left = np.multiply(divmod(place, self._across), self._tile[::-1]).tolist()
+        for name, shot, size, (left, top, _, _) in zip(self._names, shots, self.view_sizes, self.boxes, strict=True):
             for target, plane, shrink in zip(whole.planes, shot.scaled(size).planes, (1, 2, 2), strict=True):
                 y, x = top // shrink, left // shrink
                 target[y : y + plane.shape[0], x : x + plane.shape[1]] = plane

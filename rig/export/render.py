@@ -85,7 +85,11 @@ def even_size(size: Size, short_side: int | None = None) -> Size:
 
 def recipe_of_view(view: View) -> object:
     """All that decides its pictures and their times, and not where the study lies."""
-    return view.name, view.cue_s, [(one.stream.sha256, one.stream.sync, one.mask) for one in view.segments]
+    return (
+        view.name,
+        view.cue_s,
+        [(one.stream.sha256, one.stream.sync, one.mask, *map(str, one.cuts_s)) for one in view.segments],
+    )
 
 
 def appearance_of(stream: Stream, clip: Clip, picture: Picture) -> Appearance:

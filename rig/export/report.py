@@ -14,12 +14,15 @@ from rig.dataset import Study, Take
 from rig.dataset.summary import take_row
 from rig.dataset.take import DEFAULT_FPS
 from rig.errors import InputError
-from rig.export.aligned import calibration_documents, video_job
+from rig.export.aligned import MOSAIC_WIDTH_PX, calibration_documents, video_job
 from rig.export.folder import Outcome
 from rig.export.jobs import Job, Paths, document, recipe_of
+from rig.export.mosaic import Mosaic
 from rig.export.render import Quality, even_size
 from rig.export.run import Order, carry_out
 from rig.export.scrubbing import scrubbed
+from rig.player import STATIC_FOLDER, report_script
+from rig.player.description import Document, describe_labels, describe_take
 from rig.study.manifest import FLASHES_FILE, UNDECIDED, Stream
 from rig.study.masks import Mask, Masks
 from rig.sync.engine import sync_clips
@@ -52,23 +55,19 @@ def write_report(order: Order, has_video: bool, scope: str | None = None) -> Out
     templates = Environment(loader=PackageLoader("rig.export"), autoescape=True, undefined=StrictUndefined)
     templates.trim_blocks = templates.lstrip_blocks = True
     study, takes = order.study, sorted(order.takes, key=lambda take: take.manifest.order)
-    jobs = [
-        document(name, (Path(__file__).with_name("templates") / name).read_bytes())
-        for name in ("report.css", "player.js")
-    ]
+    styles = STATIC_FOLDER / "player.css", Path(__file__).with_name("templates") / "report.css"
+    jobs = [document("report.css", b"".join(map(Path.read_bytes, styles))), document("player.js", report_script())]
     problems = {take: problems_of(take, order.bad_takes.get(take.name)) for take in takes}
     for take in takes:
         is_readable = take.name not in order.bad_takes and not _lost_videos(take)
         has_player = has_video and is_readable and bool(take.views and take.frame_count())
-        pictures = list(_picture_job(take, study.masks)) if has_video and is_readable else []
+        pictures = list(_picture_job(take, study.masks)) if has_video and is_readable and not take.cuts else []
         page = templates.get_template("take.html").render(
             study=study,
             take=take,
             problems=problems[take],
-            has_player=has_player,
+            player=_for_player(study, take) if has_player else None,
             has_picture=bool(pictures),
-            fps=DEFAULT_FPS,
-            intervals=[one.model_dump() for one in take.labels.stored.intervals] if has_player and take.labels else [],
         )
         jobs += [document(f"{take.name}/index.html", page), *pictures]
         if is_readable:
@@ -81,6 +80,7 @@ def write_report(order: Order, has_video: bool, scope: str | None = None) -> Out
     index = templates.get_template("index.html").render(
         study=study,
         scope=scope,
+        summary=_summary(study, sound, is_whole_study=not scope),
         simulated=any(take.manifest.simulated for take in takes),
         troubled=[pair for pair in troubled if pair[0].status not in ("rejected", "practice")],
         set_aside=[pair for pair in troubled if pair[0].status in ("rejected", "practice")],
@@ -91,6 +91,32 @@ def write_report(order: Order, has_video: bool, scope: str | None = None) -> Out
     )
     kind = "session-report" if scope else "report"
     return carry_out(order, kind, takes, [*jobs, document("index.html", index)], _ABOUT)
+
+
+def _for_player(study: Study, take: Take) -> Document:
+    tiles = Mosaic(list(take.views.values()), MOSAIC_WIDTH_PX).boxes
+    views = [
+        {"name": name, "width_px": width, "aspect": width / height}
+        for name, (_, _, width, height) in zip(take.views, tiles, strict=True)
+    ]
+    own: Document = {"views": views, "tiles": tiles, "video": "views.mp4", "labels": describe_labels(take.labels)}
+    return describe_take(study.protocol, take, DEFAULT_FPS) | own
+
+
+def _summary(study: Study, takes: Sequence[Take], is_whole_study: bool) -> str:
+    accepted = [take for take in takes if take.status == "accepted"]
+    people = len({take.participant for take in takes})
+    planned = max(people, sum(group.target for group in study.protocol.groups) * is_whole_study)
+    trials = planned * sum(task.repetitions for task in study.protocol.tasks)
+    text = f"{len(accepted)} of {trials} trials are done, by {people} of {planned} participants."
+    syncs = [stream.sync for take in accepted for stream in take.manifest.streams if stream.file]
+    if not (measured := [sync for sync in syncs if sync.verdict != "unchecked"]):
+        return f"{text} Sync was not measured in any accepted take."
+    bounds_s = [sync.error_bound_s or 0 for sync in measured if sync.verdict == "pass"]
+    text += f" Sync passed in {len(bounds_s)} of their {len(measured)} videos."
+    return text + f" In those, no frame's time is more than {max(bounds_s, default=0) * 1e3:.1f} ms out." * bool(
+        bounds_s
+    )
 
 
 def problems_of(take: Take, damage: str | None) -> list[str]:

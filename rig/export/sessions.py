@@ -13,6 +13,7 @@ from typing import BinaryIO
 from rig.dataset import Study, Take
 from rig.dataset.labels import labels_file, versions_of
 from rig.dataset.take import calibration_files
+from rig.dataset.view import Segment, segment_of
 from rig.errors import MediaError
 from rig.export.folder import Outcome
 from rig.export.jobs import Job, Paths, document, recipe_of
@@ -36,7 +37,7 @@ from rig.study.manifest import (
     Manifest,
     Stream,
 )
-from rig.study.masks import MASKS_FILE, Mask, Masks
+from rig.study.masks import MASKS_FILE, Masks
 from rig.study.protocol import AUDIO_SCOPE
 from rig.study.store import read_checksums
 from rig.tables import format_table
@@ -44,8 +45,8 @@ from rig.tables import format_table
 _MILLISECOND = Fraction(1, 1000)
 _ABOUT = """
 Each `sub-*/ses-*/task-*` folder is one take: its views as they were recorded, and in `*_frames.csv` the time of every
-frame. A view with a mask, a trim or an unusual codec was encoded again. With multicam-rig installed, every command for
-researchers takes this folder as `--study`, and `rig.dataset.open_study` reads it.
+frame. A view with a mask, a cut, a trim or an unusual codec was encoded again. With multicam-rig installed, every
+command for researchers takes this folder as `--study`, and `rig.dataset.open_study` reads it.
 """
 
 
@@ -88,7 +89,10 @@ def _beside_takes(study: Study, takes: list[Take]) -> Iterator[Job]:
         names += [path.relative_to(study.root).as_posix() for path in files]
     yield from (document(name, (study.root / name).read_bytes()) for name in names)
     yield document(PROTOCOL_FILE, shareable_protocol(study.protocol))
-    yield document(MASKS_FILE, study.masks.to_json())
+    yield document(
+        MASKS_FILE,
+        study.masks.changed(cuts={take.manifest.take_id: take.cuts for take in takes if take.cuts}).to_json(),
+    )
     for name, split in stored_splits(study.root).items():
         parts = {one: part for one, part in split.parts.items() if one in people}
         yield document(f"{SPLITS_FOLDER}/{name}.json", split.changed(parts=parts).to_json())
@@ -96,43 +100,43 @@ def _beside_takes(study: Study, takes: list[Take]) -> Iterator[Job]:
 
 def _take_job(study: Study, take: Take, streams: list[Stream], extras: Extras, quality: Quality) -> Job:
     scopes = study.people[take.participant].scopes
-    extras = replace(extras, audio=extras.audio and AUDIO_SCOPE in scopes)
+    extras = replace(extras, audio=extras.audio and AUDIO_SCOPE in scopes and not take.cuts)
     # A hand-over is never judged again.
     streams = [stream.changed(measurement_file=None, source_fingerprints=[]) for stream in streams]
     manifest = without_consent_record(take.manifest.changed(streams=streams, keep_audio=extras.audio), scopes)
-    names = {_video_name(stream, study.masks) for stream in streams} | {str(one.frames_file) for one in streams}
+    segments = [_segment(take, stream, study.masks) for stream in streams]
+    names = set(map(_video_name, segments)) | {str(one.frames_file) for one in streams}
     names |= {MANIFEST_FILE, FLASHES_FILE, EVENTS_FILE, CHECKSUMS_FILE}
     masked = sum(
         (one.frames or 0) * (one.width or 0) * (one.height or 0)
-        for one in streams
-        if _needs_new_pictures(one, study.masks)
+        for one in (segment.stream for segment in segments if _needs_new_pictures(segment))
     )
     return Job(
         names=tuple(f"{manifest.folder}/{name}" for name in sorted(names)),
-        recipe=recipe_of(manifest, [_mask_of(stream, study.masks) for stream in streams], extras, quality),
-        write=partial(_write_take, take.folder, manifest, study.masks, extras, quality),
+        recipe=recipe_of(manifest, [segment.mask for segment in segments], extras, quality, *take.cuts),
+        write=partial(_write_take, take.folder, manifest, segments, extras, quality),
         weight=masked + sum(stream.size_bytes or 0 for stream in streams),
         take=take.name,
     )
 
 
-def _video_name(stream: Stream, masks: Masks) -> str:
-    return str(Path(str(stream.file)).with_suffix(".mkv")) if _needs_new_pictures(stream, masks) else str(stream.file)
-
-
-def _needs_new_pictures(stream: Stream, masks: Masks) -> bool:
-    """Text can hide in the stream of any codec, and can be taken out of only some."""
-    return not _mask_of(stream, masks).is_empty or stream.codec not in FILTERED_CODECS
-
-
-def _mask_of(stream: Stream, masks: Masks) -> Mask:
+def _segment(take: Take, stream: Stream, masks: Masks) -> Segment:
     mask = masks.for_stream(stream)
     assert mask, "a stream whose shape nobody has checked is not handed over"
-    return mask
+    return segment_of(take.folder, take.manifest, stream, mask, masks)
+
+
+def _video_name(segment: Segment) -> str:
+    return segment.video.with_suffix(".mkv").name if _needs_new_pictures(segment) else segment.video.name
+
+
+def _needs_new_pictures(segment: Segment) -> bool:
+    """Text can hide in the stream of any codec, and can be taken out of only some."""
+    return not segment.mask.is_empty or bool(segment.cuts_s) or segment.stream.codec not in FILTERED_CODECS
 
 
 def _write_take(
-    source: Path, take: Manifest, masks: Masks, extras: Extras, quality: Quality, paths: Paths, threads: int
+    source: Path, take: Manifest, segments: list[Segment], extras: Extras, quality: Quality, paths: Paths, threads: int
 ) -> None:
     targets, sums = {Path(name).name: path for name, path in paths.items()}, read_checksums(source / CHECKSUMS_FILE)
     for name in (FLASHES_FILE, EVENTS_FILE, *(str(stream.frames_file) for stream in take.streams)):
@@ -141,12 +145,11 @@ def _write_take(
         with (source / EVENTS_FILE).open(encoding="utf-8", newline="") as lines:
             rows = [[row["time_s"], row["event"], ""] for row in csv.DictReader(lines)]
         targets[EVENTS_FILE].write_bytes(format_table(EVENT_COLUMNS, rows))
-    for stream in take.streams:
-        name, video = _video_name(stream, masks), check_unchanged(source / str(stream.file), stream.sha256)
-        stream = stream.changed(audio=stream.audio and extras.audio)
-        if _needs_new_pictures(stream, masks) or _has_trimmed_frames(stream, video):
-            mask = _mask_of(stream, masks)
-            _encode_again(stream, Clip.open(video), mask, quality, targets[name], Path(name).suffix, threads)
+    for segment in segments:
+        name, video = _video_name(segment), check_unchanged(segment.video, segment.stream.sha256)
+        stream = segment.stream.changed(audio=segment.stream.audio and extras.audio)
+        if _needs_new_pictures(segment) or _has_trimmed_frames(stream, video):
+            _encode_again(replace(segment, stream=stream), quality, targets[name], Path(name).suffix, threads)
             width, height = even_size((stream.width or 0, stream.height or 0))
             stream = stream.changed(codec="h264", width=width, height=height)
         else:  # Tags and the stream itself can hold dates, serials and names.
@@ -166,27 +169,27 @@ def _has_trimmed_frames(stream: Stream, video: Path) -> bool:
     return IMPORTED_FROM in stream.settings and video.suffix in (".mp4", ".mov") and Clip.open(video).has_hidden_frames
 
 
-def _encode_again(
-    stream: Stream, clip: Clip, mask: Mask, quality: Quality, target: Path, suffix: str, threads: int
-) -> None:
+def _encode_again(segment: Segment, quality: Quality, target: Path, suffix: str, threads: int) -> None:
     """Size and timestamps stay, so that the frame table and the calibration still hold."""
+    stream, clip = segment.stream, Clip.open(segment.video)
     encoding = delivery_encoding(appearance_of(stream, clip, clip.picture(0)), quality.crf, quality.speed, threads)
     encoding = replace(encoding, container=CONTAINERS[suffix], container_options={}, time_base=_MILLISECOND)
     if not stream.audio:
-        _write_masked(clip, mask, encoding, target)
+        _write_masked(clip, segment, encoding, target)
         return
     with tempfile.TemporaryFile(dir=target.parent) as pictures:
-        _write_masked(clip, mask, encoding, pictures)
+        _write_masked(clip, segment, encoding, pictures)
         pictures.seek(0)
         add_sound(pictures, clip.path, target, suffix)
 
 
-def _write_masked(clip: Clip, mask: Mask, encoding: Encoding, target: Path | BinaryIO) -> None:
+def _write_masked(clip: Clip, segment: Segment, encoding: Encoding, target: Path | BinaryIO) -> None:
     size, pts_s, written, last_ms = even_size((clip.width, clip.height)), clip.pts_s, 0, -(2**62)
+    is_cut = segment.is_cut(segment.clock_s)
     with VideoWriter(target, *size, clip.rate or Fraction(25), encoding) as writer:
         for number, picture in clip.pictures():
-            planes = [mask.blacked_out(*pair) for pair in zip(picture.limited_planes(), BLACK, strict=True)]
+            planes = [segment.mask.blacked_out(*pair) for pair in zip(picture.limited_planes(), BLACK, strict=True)]
             last_ms, written = max(round(pts_s[number] * 1000), last_ms + 1), written + 1
-            writer.write(Shot(planes).scaled(size).i420, last_ms / 1000)
+            writer.write((Shot.black(size) if is_cut[number] else Shot(planes).scaled(size)).i420, last_ms / 1000)
     if written != len(clip):
         raise MediaError(f"{clip.path}: only {written} of {len(clip)} frames are readable. Run `rig verify`.")

@@ -7,10 +7,11 @@ from itertools import pairwise
 from pathlib import Path
 
 from rig.dataset import Study, Take
-from rig.dataset.labels import labels_file, read_labels, versions_of
+from rig.dataset.labels import read_labels, versions_of
 from rig.errors import InputError, RefusedError
+from rig.labels.raters import files_of
 from rig.study.base import nearest
-from rig.study.derived import IDLE, MAX_INTERVALS, Interval, Labelling, derived_lock, keep
+from rig.study.derived import IDLE, MAX_INTERVALS, UNNAMED_RATER, Interval, Labelling, derived_lock, keep
 from rig.study.protocol import AnnotationLabel, Protocol
 
 # Boundaries set by hand miss each other by a frame, and the end of the video by a little more.
@@ -156,23 +157,28 @@ class ImportedLabels:
     replaced: int = 0
 
 
-def import_sheets(study: Study, sheets: Sequence[Sheet], replace: bool = False) -> list[ImportedLabels]:
-    """Nothing is kept unless every sheet is sound."""
+def import_sheets(
+    study: Study, sheets: Sequence[Sheet], replace: bool = False, rater: str | None = None
+) -> list[ImportedLabels]:
+    """As the reference, or as a rater's own labels. Nothing is kept unless every sheet is sound."""
     by_take: dict[Take, list[Sheet]] = {}
     for sheet in sheets:
         by_take.setdefault(sheet.take, []).append(sheet)
     with derived_lock(study.root):  # Before the stored labels are read, so that no other import is lost.
-        results = [_next_version(study.protocol, take, own, replace) for take, own in by_take.items()]
+        results = [_next_version(study.protocol, take, own, replace, rater) for take, own in by_take.items()]
         new = (result.labelling for result in results if result.is_new)
-        keep(study.root, {labels_file(one.take_id, one.version): one.to_json() for one in new})
+        keep(study.root, {name: data for one in new for name, data in files_of(study.root, one).items()})
     return results
 
 
-def _next_version(protocol: Protocol, take: Take, sheets: Sequence[Sheet], replace: bool) -> ImportedLabels:
+def _next_version(
+    protocol: Protocol, take: Take, sheets: Sequence[Sheet], replace: bool, rater: str | None
+) -> ImportedLabels:
     take_id, project = take.manifest.take_id, next((sheet for sheet in sheets if sheet.elan_project), sheets[0])
     if not take.folder.exists():
         raise RefusedError(f"{take.name} was moved or erased just now. Import again.")
-    stored = [one.stored for at in versions_of(take.root, take_id) if (one := read_labels(take.root, take_id, at))]
+    versions = (read_labels(take.root, take_id, version, rater) for version in versions_of(take.root, take_id, rater))
+    stored = [labels.stored for labels in versions if labels]
     intervals = checked_intervals(protocol, take, sheets, stored[-1].intervals if stored else [])
     labelling = Labelling(
         take_id=take_id,
@@ -180,13 +186,15 @@ def _next_version(protocol: Protocol, take: Take, sheets: Sequence[Sheet], repla
         intervals=intervals,
         elan_base=project.elan_base,
         elan_project=project.elan_project,
+        rater=rater or UNNAMED_RATER,
+        origin="rater" if rater else "import",
     )
     if not stored:
         return ImportedLabels(take, labelling, is_new=True)
     latest = stored[-1]
-    if _are_alike(latest.intervals, intervals):
+    if _are_alike(latest.intervals, intervals) and (latest.is_finished or not rater):
         return ImportedLabels(take, latest, is_new=False)
-    if project.elan_project and not replace and project.elan_base != latest.version:
+    if project.elan_project and not (replace or rater) and project.elan_base != latest.version:
         if any(one.version >= (project.elan_base or 0) and _are_alike(one.intervals, intervals) for one in stored):
             return ImportedLabels(take, latest, is_new=False)  # Nobody has worked in the project since.
         if not _carries_on(labelling, stored):

@@ -11,6 +11,9 @@ from rig.errors import MediaError
 from rig.media.clip import Clip, open_video
 from rig.media.picture import Picture
 
+# Two seconds of VGA, or ten frames of HD.
+_MOST_PASSED_PIXELS = 20_000_000
+
 
 class Cursor:
     def __init__(self, clip: Clip) -> None:
@@ -21,13 +24,21 @@ class Cursor:
         self._reformatter = VideoReformatter()
         self._frames: Iterator[tuple[int, av.VideoFrame]] = iter(())
         self._held: tuple[int, av.VideoFrame] | None = None
+        self._passed: dict[int, av.VideoFrame] = {}
 
-    def picture(self, number: int) -> Picture:
+    def picture(self, number: int, may_step_back: bool = False) -> Picture:
+        """With `may_step_back`, the frames that are decoded on the way are kept for later calls."""
+        if number in self._passed:
+            return Picture(self._passed[number], self._reformatter)
         try:
             if self._held is None or self._must_seek(self._held[0], number):
                 self._frames = self.clip.decode_from(self._container, self._stream, number, is_rewound=False)
                 self._held = next(self._frames, None)
             while self._held and self._held[0] < number:
+                if may_step_back:
+                    self._passed[self._held[0]] = self._held[1]
+                    if len(self._passed) * self.clip.width * self.clip.height > _MOST_PASSED_PIXELS:
+                        del self._passed[next(iter(self._passed))]
                 self._held = next(self._frames, None)
         except av.FFmpegError:
             self._held = None

@@ -19,6 +19,7 @@ from rig.study.home import STUDY_FILE, keep_private, work_folder
 from rig.study.ledger import RESTORE_OR_ACCEPT, mismatches
 
 IDLE = "idle"
+UNNAMED_RATER = "imported"
 MAX_INTERVALS = 20_000
 _LOCK_WAIT_S = 30
 
@@ -43,6 +44,15 @@ class Labelling(Model):
     elan_base: int | None = None
     # Tells that project from a second annotator's copy of it: a hash of its path and author.
     elan_project: Text | None = None
+    rater: Key = UNNAMED_RATER
+    # A reference version was imported as such, is a copy of the first rater's own labels, or was made in a review.
+    origin: Literal["import", "rater", "review"] = "import"
+    # False while its rater is still at work on it.
+    is_finished: bool = True
+
+    @property
+    def is_verified(self) -> bool:
+        return self.origin == "review" and self.is_finished
 
     @model_validator(mode="before")
     @classmethod

@@ -1,4 +1,4 @@
-"""The parts of each view that must never be shown, such as a tower's patient text."""
+"""The parts of each view that must never be shown, such as a tower's patient text, and the spans of takes."""
 
 import math
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 from pydantic import PositiveInt, model_validator
 
 from rig.errors import InputError
-from rig.study.base import Label, Model, read_json
+from rig.study.base import Label, Model, Text, read_json
 from rig.study.derived import keep
 from rig.study.home import STUDY_FILE
 from rig.study.journal import lasting_mismatches
@@ -18,6 +18,8 @@ lazy from rig.arrays import Pixels
 MASKS_FILE = "masks.json"
 # Left, top, width and height.
 Box = tuple[int, int, int, int]
+# From and until, in seconds from the cue.
+Span = tuple[float, float]
 
 
 class Shape(NamedTuple):
@@ -114,6 +116,8 @@ class Masks(Model):
 
     schema_version: Literal[2] = 2
     views: dict[Label, list[Mask]] = {}
+    # By take id, the spans that are black in every view.
+    cuts: dict[Text, list[Span]] = {}
 
     @model_validator(mode="before")
     @classmethod

@@ -49,10 +49,12 @@ def measure_clip(
     known_repeats: Flags | None = None,
     clock: FrameClock | None = None,
     scan: Extent = "everywhere",
+    may_be_captured: bool = True,
 ) -> Evidence:
     """`lag_hint_s` is roughly log time minus timestamp; it only saves time. Never raises for a bad clip.
 
-    `clock` is tried instead of the clocks that the timestamps give.
+    `clock` is tried instead of the clocks that the timestamps give. A file that is not captured, but is a camera's
+    own, has no repeated or skipped pictures.
     """
     try:
         clip = Clip.open(path)
@@ -60,7 +62,9 @@ def measure_clip(
             return Evidence(path, clip.pts_s, failure=AMBIGUOUS)
         with closing(FilmReader(clip)) as reader:
             clocks = [clock] if clock else clocks_of(clip)
-            evidence = _best_reading(reader, log, clocks, Hints(lag_hint_s, scan), known_repeats).evidence()
+            evidence = _best_reading(
+                reader, log, clocks, Hints(lag_hint_s, scan), known_repeats, may_be_captured
+            ).evidence()
         if evidence.clock and known_repeats is not None:
             return replace(evidence, clock=evidence.clock.holding(known_repeats))
         return evidence
@@ -226,7 +230,12 @@ class _Reading:
 
 
 def _best_reading(
-    reader: FilmReader, log: FlashLog, clocks: list[FrameClock], hints: Hints, known_repeats: Flags | None
+    reader: FilmReader,
+    log: FlashLog,
+    clocks: list[FrameClock],
+    hints: Hints,
+    known_repeats: Flags | None,
+    may_be_captured: bool,
 ) -> _Reading:
     card, *others = clocks
     if known_repeats is not None and known_repeats.any():
@@ -247,7 +256,7 @@ def _best_reading(
             best, log = woven, woven_log
     if card.scale != 1:
         return _at_its_own_rate(best, reader, log)
-    if best.is_consistent and not _may_hide_slips(best):
+    if best.is_consistent and not (may_be_captured and _may_hide_slips(best)):
         return best
     if best.drifts_inside_bursts:
         steady = _at_its_own_rate(best, reader, log)

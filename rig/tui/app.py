@@ -2,8 +2,11 @@
 
 import asyncio
 import gc
+import os
+import sys
 import tempfile
 import typing
+import webbrowser
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -62,6 +65,7 @@ class RigApp(App[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]
     VERTICAL_BREAKPOINTS = [(0, "-low"), (34, "-tall")]
     BINDINGS = [
+        Binding("l", "look", "Look"),
         Binding("f", "faults", "Faults"),
         Binding("question_mark", "help", "Help"),
         Binding("q", "quit", "Quit"),
@@ -262,6 +266,21 @@ class RigApp(App[None]):
             ]
             table = words.columns([[words.text(key, "bold"), words.text(what)] for key, what in keys])
             self.push_screen(Pick("Help", words.lines([words.text(screen.HELP + "\n"), table]), {}, cancel="Close"))
+
+    def action_look(self) -> None:
+        async def open_page(page: str) -> None:
+            address = await self.ask("web-address") + page
+            # Without a desktop, Python would start a text browser inside this terminal.
+            has_desktop = sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+            if has_desktop and await asyncio.to_thread(webbrowser.open, address):
+                self.tell("It is open in your browser.")
+            else:
+                self.copy_to_clipboard(address)
+                text = f"Open this address in a browser on the rig's computer. It has been copied.\n\n{address}"
+                await self.push_screen_wait(Pick("See it in a browser", text, {}, cancel="Close"))
+
+        if isinstance(screen := self.screen, RigScreen):
+            self.run_action_steps(open_page(f"take?take={screen.take_id}" if screen.take_id else "monitor"))
 
     def action_faults(self) -> None:
         async def choose(faults: Faults) -> None:

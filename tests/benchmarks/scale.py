@@ -45,8 +45,8 @@ def commands(root, out):
     yield ["backup", out / "backup"]
     yield ["report", "--no-video", "--out", out / "report"]
     for kind in ("aligned", "clips", "sessions"):
-        yield ["export", kind, "--out", out / kind, *LENIENT]
-    yield ["export", "clips", "--out", out / "clips", "--json", *LENIENT]
+        yield ["export", kind, "--out", out / kind, "--purpose", "study", *LENIENT]
+    yield ["export", "clips", "--out", out / "clips", "--json", "--purpose", "study", *LENIENT]
 
 
 def timed(words, root):

@@ -60,10 +60,10 @@ def lengthened(short, long, stretches):
 
 
 def make_take(folder, seconds):
-    """Five VGA clips at 25 and 30 fps, with the rig's own bursts."""
+    """Five VGA clips at 25 and 30 fps, with 4 s bursts."""
     folder.mkdir(parents=True, exist_ok=True)
-    stretches, rest_s = divmod(seconds - 6 - 40, _STRETCH_S)
-    (folder / f"{seconds}.csv").write_bytes(csv_of(make_log(0, 40 + rest_s + stretches * _STRETCH_S, own_code=True)))
+    stretches, rest_s = divmod(seconds - 10 - 40, _STRETCH_S)
+    (folder / f"{seconds}.csv").write_bytes(csv_of(make_log(0, 40 + rest_s + stretches * _STRETCH_S)))
     clips = []
     for number in range(5):
         short, long = folder / f"short-{rest_s}-{number}.mov", folder / f"{seconds}-C{number + 1}.mov"
@@ -75,7 +75,7 @@ def make_take(folder, seconds):
                 noise=1.5,
                 crf=23,
             )
-            render(shot, make_log(0, 40 + rest_s, own_code=True), short)
+            render(shot, make_log(0, 40 + rest_s), short)
         clips.append(long if long.exists() else lengthened(short, long, stretches))
     return clips, folder / f"{seconds}.csv"
 

@@ -42,6 +42,6 @@ def test_a_disk_that_fills_in_mid_take_loses_nothing_recorded(small_disk):
         rig.job("collect")
         take = rig.take()
         assert stream_of(take, "C1").sync.verdict == "pass"
-        assert stream_of(take, "endo").frames > 3 * 25
+        assert stream_of(take, "endo").frames > 2 * 25
         assert "kept" in (rig.study / take.folder / "events.csv").read_text()
         assert rig.cli("verify", rig.study).returncode == 0

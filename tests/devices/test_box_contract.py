@@ -102,8 +102,8 @@ def test_nothing_is_switched_on_by_starting(hardware, box):
 def test_edges_are_within_20_us_of_their_report_and_follow_the_code(hardware, box, code):
     burst = box.play(code)
     wait_for(lambda: len(hardware.edges_s("led")) == len(code) + 1)
-    assert np.abs(hardware.edges_s("led") - burst.box_times_s).max() < 20e-6
-    assert np.diff(burst.box_times_s) * 1e6 == pytest.approx(code, abs=0.01)
+    assert np.abs(hardware.edges_s("led") - burst.own_times_s).max() < 20e-6
+    assert np.diff(burst.own_times_s) * 1e6 == pytest.approx(code, abs=0.01)
 
 
 @pytest.mark.parametrize(("action", "output"), [("light", "led"), ("beep", "buzzer"), ("drop_5v", "cut")])

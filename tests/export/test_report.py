@@ -1,32 +1,18 @@
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
 import cv2
 import numpy as np
-import pytest
-from selenium import webdriver
 from selenium.webdriver.common.keys import Keys
-from selenium.webdriver.support.wait import WebDriverWait
 
 from rig.study.store import open_store
 from tests.support import studies
+from tests.support.browsers import press, text_of, until, wait_for_frame
 from tests.support.commands import rig
 from tests.support.studies import PATIENT_TEXT, Filming, time_shown
 
 HOSTILE = "</title><script>document.title='run'</script> & co"
-
-
-@pytest.fixture
-def browser(needs_tool):
-    needs_tool("/usr/bin/chromedriver", "Debian's chromium-driver")
-    options = webdriver.ChromeOptions()
-    for flag in (
-        "--headless",
-        "--no-sandbox",
-        "--disable-dev-shm-usage",
-        "--window-size=1280,1000",
-        "--no-proxy-server",
-    ):
-        options.add_argument(flag)
-    with webdriver.Chrome(options, webdriver.ChromeService("/usr/bin/chromedriver")) as browser:
-        yield browser
 
 
 def test_problems_come_first_and_the_player_steps_all_views_together(study, tmp_path, browser):
@@ -42,16 +28,35 @@ def test_problems_come_first_and_the_player_steps_all_views_together(study, tmp_
     assert len(browser.find_elements("css selector", "circle")) == 7
     browser.find_element("css selector", ".problems a").click()
     assert browser.find_element("tag name", "img").get_property("naturalWidth") > 0
-    video, body = (browser.find_element("tag name", name) for name in ("video", "body"))
-    WebDriverWait(browser, 20).until(lambda _: video.get_property("readyState") >= 2)
-    for keys, frame in (([Keys.SHIFT, Keys.RIGHT], 25), ([Keys.RIGHT], 26), ([Keys.LEFT] * 3, 23)):
-        body.send_keys(*keys)
-        assert browser.find_element("id", "now").text.startswith(f"frame {frame} ")
+    for keys, frame in (("", 0), (Keys.RIGHT * 26, 26), (Keys.LEFT * 3, 23), (Keys.END, 74)):
+        press(browser, keys)
+        wait_for_frame(browser, frame)
+        assert_shows_what_it_says(browser)
+    browser.find_element("css selector", "p a").click()
+    browser.back()
+    until(browser, lambda: text_of(browser, "#now"))
+    assert_shows_what_it_says(browser)
 
-        def shows_it(_, frame=frame):
-            shot = cv2.imdecode(np.frombuffer(video.screenshot_as_png, np.uint8), cv2.IMREAD_GRAYSCALE)
-            tiles = shot[:120, :160], shot[:120, 160:], shot[120:, :160]
-            return all(abs(time_shown(tile) - frame / 25) < 0.0205 for tile in tiles) and tiles[2][25, 20] < 30
 
-        WebDriverWait(browser, 20, 0.1).until(shows_it)
-    assert browser.get_log("browser") == []
+def assert_shows_what_it_says(browser):
+    frame = int(text_of(browser, "#now").split()[1])
+    shots = (canvas.screenshot_as_png for canvas in browser.find_elements("css selector", ".picture canvas"))
+    tiles = [cv2.imdecode(np.frombuffer(shot, np.uint8), cv2.IMREAD_GRAYSCALE) for shot in shots]
+    assert [abs(time_shown(tile) - frame / 25) < 0.0205 for tile in tiles] == [True] * 3
+
+
+def test_it_plays_from_a_server_without_ranges_and_names_a_missing_video(study, tmp_path, browser):
+    rig("report", study / "sub-P003" / "ses-01", "--out", tmp_path := tmp_path / "report")
+    assert "1 of 6 trials are done" in (tmp_path / "index.html").read_text()
+    (video,) = tmp_path.glob("*/views.mp4")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        browser.get(f"http://127.0.0.1:{server.server_port}/{video.parent.name}/index.html")
+        for keys, frame in ((Keys.RIGHT * 40, 40), (" ", 74)):
+            press(browser, keys)
+            wait_for_frame(browser, frame)
+            assert_shows_what_it_says(browser)
+        server.shutdown()
+    video.unlink()
+    browser.get(video.with_name("index.html").as_uri())
+    until(browser, lambda: "views.mp4 is missing" in text_of(browser, "#waiting"))

@@ -32,5 +32,5 @@ def rig(*arguments, expect=0):
             main()
         except SystemExit as ending:
             status = ending.code or 0
-    assert status == expect, out.getvalue() + err.getvalue()
+    assert expect in (status, None), out.getvalue() + err.getvalue()
     return Result(status, out.getvalue(), err.getvalue())

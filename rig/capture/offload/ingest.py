@@ -70,7 +70,10 @@ def ingest(stream: Stream, footage: Footage, order: IngestOrder) -> Ingested | N
             stream = stream.changed(movement=order.baseline.movements_in(clip)[-1])
     logged = footage.log.in_display_order(len(clip)) if footage.log else []
     repeats = np.array([bool(frame and frame.repeat) for frame in logged]) if logged else None
-    evidence = measure_clip(clip.path, order.flashes, footage.lag_hint_s, repeats) if order.flashes else None
+    evidence = None
+    if order.flashes:
+        is_own_file = stream.delivery == "download"
+        evidence = measure_clip(clip.path, order.flashes, footage.lag_hint_s, repeats, may_be_captured=not is_own_file)
     ingested = describe_clip(stream, clip, sha256, evidence)
     return _with_log(ingested, clip, logged) if logged else ingested
 

@@ -84,5 +84,7 @@ async def _check_box(station: Station, store: Store) -> list[Check]:
     if station.box:
         await station.box.attempt(lambda box: box.beep(0))
         return [outcome(BOX, "link", station.box.problem, "answers")]
-    problem = "The protocol asks for sync, which needs the trigger box. Plug it in, and run `rig setup`."
+    problem = (
+        "The protocol asks for sync, which needs the trigger box. Plug it in, and run `rig setup`; or use a screen."
+    )
     return [outcome(BOX, "link", problem)] if store.protocol.recording.sync else []

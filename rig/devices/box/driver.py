@@ -6,15 +6,14 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 import serial
 
-from rig.arrays import Floats
 from rig.devices.box.clock import BoxClock
 from rig.devices.box.lines import EVENT, PROTOCOL_VERSION, LineReader, encode_line
 from rig.devices.box.ports import open_port
+from rig.devices.light import Burst, Light
 from rig.errors import DeviceError
 
 _BAUD, _BITS_PER_BYTE = 115_200, 10
@@ -27,22 +26,12 @@ _SILENT_S = 2.0
 _STATES_PER_LINE = 8
 
 
-@dataclass(frozen=True)
-class Burst:
-    """Each edge on the box's clock and on the take clock. The first one rises."""
-
-    box_times_s: Floats
-    times_s: Floats
-    # How far `times_s` can be from the truth.
-    error_s: float
-
-
 def _ping(ping_id: str) -> bytes:
     """As long as its answer, so that both take equally long on the wire."""
     return encode_line(ping_id, "TIME", "0" * 10)
 
 
-class TriggerBox:
+class TriggerBox(Light):
     def __init__(self, port: str, on_pedal: Callable[[], object] = lambda: None) -> None:
         self.port, self.on_pedal = port, on_pedal
         # Counts restarts other than the one that opening the port causes.

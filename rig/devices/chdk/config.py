@@ -23,6 +23,10 @@ class ChdkConfig(SourceConfig):
     def device(self) -> str:
         return self.serial.upper()
 
+    @property
+    def lens(self) -> dict[str, int | None]:
+        return {"zoom_step": self.zoom_step, "focus_mm": self.focus_mm}
+
     @field_validator("address")
     @classmethod
     def _is_known(cls, address: str) -> str:

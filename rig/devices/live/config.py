@@ -73,3 +73,7 @@ class LiveConfig(LiveInputConfig, SourceConfig):
         if self.chosen_driver == "v4l2":
             return str(Path(self.source).resolve())
         return None if self.chosen_driver == "stream" else self.source
+
+    @property
+    def lens(self) -> dict[str, int | None]:
+        return {"focus": self.focus} if self.chosen_driver == "v4l2" else {}

@@ -71,6 +71,11 @@ class Mailbox:
         return self.folder / "preview.npy"
 
     @property
+    def watched(self) -> Path:
+        """Holds the time at which someone last wanted previews at their full rate."""
+        return self.folder / "watched"
+
+    @property
     def stop(self) -> Path:
         """Holds a time on the take clock. The recorder stores each frame that should have arrived by then."""
         return self.folder / "stop"

@@ -13,7 +13,7 @@ import psutil
 
 from rig.arrays import Pixels
 from rig.devices.live.mailbox import Mailbox, RecorderJob, RecorderStatus, publish
-from rig.devices.live.recorder import LONGEST_BACKLOG_S
+from rig.devices.live.recorder import LONGEST_BACKLOG_S, WATCHED_FOR_S
 from rig.errors import DeviceError
 from rig.locks import is_held
 from rig.media.live import LONGEST_KEYFRAME_INTERVAL_S
@@ -23,13 +23,14 @@ _START_S = LONGEST_KEYFRAME_INTERVAL_S + 15.0
 _STOP_S = 10.0
 _HEARTBEAT_S = 8.0
 _POLL_S = 0.02
+_QUICK_PREVIEWS_S = 0.3
 
 
 class RecorderProcess:
     def __init__(self, work_folder: Path) -> None:
         self._mailbox = Mailbox(work_folder)
         self._process: subprocess.Popen[bytes] | None = None
-        self._launched_s = 0.0
+        self._launched_s = self._previewed_s = self._told_s = 0.0
         self._last_status: RecorderStatus | None = None
 
     def launch(self, job: RecorderJob) -> None:
@@ -37,7 +38,7 @@ class RecorderProcess:
         self.stop()
         mailbox = self._mailbox
         mailbox.folder.mkdir(parents=True, exist_ok=True)
-        for stale in (mailbox.status, mailbox.stop):
+        for stale in (mailbox.status, mailbox.stop, mailbox.watched):
             stale.unlink(missing_ok=True)
         with mailbox.messages.open("wb") as messages:
             self._process = subprocess.Popen(
@@ -81,6 +82,13 @@ class RecorderProcess:
         return self._process.poll() is None if self._process else is_held(self._mailbox.lock)
 
     def preview(self) -> Pixels:
+        """Calls in quick succession make a recorder give more pictures."""
+        now_s = time.monotonic()
+        if now_s - self._previewed_s < _QUICK_PREVIEWS_S and now_s - self._told_s > WATCHED_FOR_S / 3:
+            self._told_s = now_s
+            with suppress(OSError):
+                publish(self._mailbox.watched, str(now_s).encode())
+        self._previewed_s = now_s
         try:
             return np.asarray(np.load(self._mailbox.preview), np.uint8)
         except (OSError, ValueError, EOFError) as error:

@@ -41,7 +41,8 @@ from rig.passwords import without_passwords
 from rig.processes import when_parent_ends
 from rig.study.disk import RESERVED_DISK_BYTES, Disk
 
-PREVIEW_WIDTH_PX = 480
+PREVIEW_WIDTH_PX = 640
+WATCHED_FOR_S = 3.0
 # How long after the time in the stop file a stream that has fallen behind is waited for.
 LONGEST_BACKLOG_S = 5.0
 _QUEUE_BYTES = 256 * 2**20
@@ -49,7 +50,9 @@ _SILENCE_S = 3.0
 _FROZEN_S = 2.0
 _CHECK_MAILBOX_EVERY_S, _REPORT_EVERY_S = 0.2, 0.5
 _FLUSH_EVERY_S = 1.0
-_PREVIEW_EVERY_S, _PREVIEW_WHILE_RECORDING_EVERY_S = 0.1, 0.5
+_PREVIEW_EVERY_S, _PREVIEW_WHILE_RECORDING_EVERY_S = 0.06, 0.5
+# Storing comes first: while frames wait for longer than this, previews fall back to their slowest rate.
+_LONGEST_WAIT_FOR_PREVIEWS_S = 0.2
 # While recording, large keyframes are decoded less often, so that previews take at most this share of a core.
 _PREVIEW_CPU_SHARE = 0.01
 # A webcam's automatics get this long to settle before they are locked.
@@ -93,7 +96,8 @@ class Recorder:
         self._delays_s: deque[float] = deque(maxlen=_DELAY_FRAMES)
         self._previous = b""
         self._preview: Pixels | None = None
-        self._changed_s = self._looked_s = -math.inf
+        self._changed_s = self._looked_s = self._watched_s = -math.inf
+        self._is_decoding_all = False
         self._heard_s = math.inf
         self._preview_cpu_s = 0.0
 
@@ -196,12 +200,15 @@ class Recorder:
         return pts_s
 
     def _look_at(self, source: LiveInput, frame: LiveFrame) -> None:
-        """While recording, only keyframes are decoded. A preview that showed only those could miss the LED."""
-        every_s, began_cpu_s = _PREVIEW_EVERY_S, time.thread_time()
-        if self._video:
+        """While recording unwatched, only keyframes are decoded. At other times that could miss the LED."""
+        every_s, began_cpu_s, now_s = _PREVIEW_EVERY_S, time.thread_time(), time.monotonic()
+        is_watched = now_s - self._watched_s < WATCHED_FOR_S and now_s - frame.arrival_s < _LONGEST_WAIT_FOR_PREVIEWS_S
+        is_quick = is_watched or not self._video
+        if not is_quick:
             every_s = max(_PREVIEW_WHILE_RECORDING_EVERY_S, self._preview_cpu_s / _PREVIEW_CPU_SHARE)
         is_due = frame.arrival_s - self._looked_s >= every_s
-        decodes_all = not self._video and not source.frames_stand_alone
+        decodes_all = is_quick and not source.frames_stand_alone and (self._is_decoding_all or frame.is_keyframe)
+        self._is_decoding_all = decodes_all
         if not decodes_all and not (is_due and frame.is_keyframe):
             return
         if (picture := source.picture(frame, decodes_all)) is None or not is_due:
@@ -234,6 +241,8 @@ class Recorder:
     def _check_mailbox_and_disk(self) -> None:
         with suppress(OSError):
             self._stop_s = min(self._stop_s, float(self._mailbox.stop.read_bytes() or time.monotonic()))
+        with suppress(OSError, ValueError):
+            self._watched_s = float(self._mailbox.watched.read_bytes())
         if self._video and shutil.disk_usage(self._video.parent).free < RESERVED_DISK_BYTES:
             raise DeviceError("the disk is nearly full. Free some space")
 

@@ -58,6 +58,11 @@ class RigScreen(Screen[None]):
     def is_idle(self) -> bool:
         return self.rig.snapshot.phase == Phase.IDLE
 
+    @property
+    def take_id(self) -> str | None:
+        """The take that the browser should replay. Without one, it shows the live monitor."""
+        return None
+
     def compose_body(self) -> ComposeResult:
         raise NotImplementedError
 

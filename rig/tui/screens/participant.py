@@ -53,6 +53,10 @@ class ParticipantScreen(RigScreen):
         takes = self._view.takes if self._view else []
         return takes[min(self.query_one(DataTable).cursor_row, len(takes) - 1)] if takes else None
 
+    @property
+    def take_id(self) -> str | None:
+        return self._selected.take_id if self._selected else None
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in ("decide", "move"):
             return self._selected is not None

@@ -45,6 +45,10 @@ class VerdictScreen(SessionScreen):
         return session.review if session and self.is_idle else None
 
     @property
+    def take_id(self) -> str | None:
+        return self._take.take_id if self._take else None
+
+    @property
     def _rival(self) -> int | None:
         session = self.rig.snapshot.session
         return session.review_rival if session else None
