@@ -130,11 +130,11 @@ function commands.status()
     }, " ")
 end
 
-function commands.prepare(zoom, focus_mm)
-    local wanted = zoom .. ":" .. focus_mm
+-- Locks nothing, so that the camera can still be aimed.
+function commands.wake()
     if busy() then return BUSY end
-    if prepared == wanted and in_record_mode() and locks_hold() then return "ok" end
     if not in_record_mode() then
+        prepared = "-"
         switch_mode_usb(1)
         if not wait_for(in_record_mode, 3000) then
             -- The lens may be out while the mode still reads playback, or photo software blanked the screen.
@@ -147,6 +147,15 @@ function commands.prepare(zoom, focus_mm)
         end
         sleep(500)
     end
+    return "ok"
+end
+
+function commands.prepare(zoom, focus_mm)
+    local wanted = zoom .. ":" .. focus_mm
+    if busy() then return BUSY end
+    if prepared == wanted and in_record_mode() and locks_hold() then return "ok" end
+    local woken = commands.wake()
+    if woken ~= "ok" then return woken end
     if not set_capture_mode(MODE_P) then return "error it will not enter mode P. Turn its dial to P, if it has one" end
     sleep(250)
     if tonumber(zoom) >= get_zoom_steps() then

@@ -30,6 +30,8 @@ from rig.tables import read_text
 lazy from rig.devices.screen.driver import LOOPBACK, ScreenLight, local_network_address
 
 _LONG_POLL_S, _LOOK_EVERY_S = 0.5, 0.025
+# A camera that is filming is asked no more often than the self-test has tried.
+_SELF_TESTED_PAUSE_S = 0.5
 _FILMING_PHASES = (Phase.RECORDING, Phase.CALIBRATING)
 
 
@@ -68,12 +70,13 @@ async def next_preview(controller: Controller, name: str, after: int | None) -> 
     """None if no other picture has come. It is masked, but not cropped, so that a camera can be aimed by it."""
     source, give_up_s = _source_named(controller, name), time.monotonic() + _LONG_POLL_S
     while time.monotonic() < give_up_s:
+        is_delicate = controller.station.is_take_open and source.driver.delivery != "live"
+        await asyncio.sleep(_SELF_TESTED_PAUSE_S if is_delicate else _LOOK_EVERY_S)
         _refuse_harmful_preview(controller, source)
         rgb = await controller.station.watched_preview(source)
         if (checksum := zlib.crc32(rgb[::2].tobytes())) != after:
             jpeg = await asyncio.to_thread(_masked_jpeg, controller.store.root, source.name, rgb)
             return Preview(checksum=checksum, jpeg_base64=jpeg)
-        await asyncio.sleep(_LOOK_EVERY_S)
     return None
 
 

@@ -65,7 +65,7 @@ def _events(take: Take) -> Iterator[Document]:
     for view in take.views.values():
         for segment in (segment for segment in view.segments if segment.stream.picture_faults):
             for fault in segment.stream.picture_faults:
-                start_s, end_s = (segment.clock_s[[fault.start, fault.stop - 1]] - view.cue_s).tolist()
+                start_s, end_s = (segment.clock_s.take([fault.start, fault.stop], mode="clip") - view.cue_s).tolist()
                 if end_s > 0 and start_s < take.duration_s:
                     yield {"name": f"{view.name}: {_FAULT_NAMES[fault.kind]}", "start_s": start_s, "end_s": end_s}
         for before, after in zip(view.segments, view.segments[1:], strict=False):

@@ -18,7 +18,7 @@ class Sensor:
 
     def __init__(self, name: str) -> None:
         random = np.random.default_rng(zlib.crc32(name.encode()))
-        self._smear, self._persistence = np.exp(random.uniform(np.log(0.002), np.log(0.05))), random.uniform(0, 0.3)
+        self._smear, self._persistence = np.exp(random.uniform(np.log(0.001), np.log(0.015))), random.uniform(0, 0.3)
         self._previous: Pixels | None = None
 
     def smear(self, rgb: Pixels, renderer: Renderer, world: World, end_s: float, period_s: float) -> None:

@@ -258,7 +258,7 @@ def _best_reading(
         return _at_its_own_rate(best, reader, log)
     if best.is_consistent and not (may_be_captured and _may_hide_slips(best)):
         return best
-    if best.drifts_inside_bursts:
+    if best.drifts_inside_bursts or (not best.is_clean and abs(best.drift) > _OTHER_RATE):
         steady = _at_its_own_rate(best, reader, log)
         is_no_crystal = abs(steady.clock.scale - 1) > card.drift_limit + steady.clock.drift_limit
         if steady.is_consistent and is_no_crystal and not _may_be_a_capture_card(steady):

@@ -115,13 +115,14 @@ def test_a_server_that_is_restarted_in_mid_take_costs_only_the_gap(server, tmp_p
 
     assert take.is_flawed
     assert {stream.name: stream.continues for stream in take.streams} == {
+        "C1": None,
         "side": None,
         "side2": "side",
         "front": None,
         "front2": "front",
     }
     for stream in take.streams:
-        assert stream.sync.verdict == "coarse"
+        assert stream.sync.verdict == ("pass" if stream.name == "C1" else "coarse")
         assert np.abs(errors_s(rig, cameras, take, stream)).max() < min(stream.sync.error_bound_s, 0.002)
 
 

@@ -16,7 +16,7 @@ def test_an_update_takes_a_cut_span_out_of_every_video(study, tmp_path, kind):
     (table := tmp_path / f"{take.name}.csv").write_text("label,start_s,end_s\nI1,0,0.8\nI4,0.8,1.6\nI5,1.6,2.4\n")
     rig("labels", "import", table, "--study", study)
     export = ["export", kind, "--participant", "P002", "--purpose", "study", "--out", out, "--study", study]
-    export += ["--audio"] * (kind == "sessions")
+    export += ["--with-audio"] * (kind == "sessions")
     rig(*export)
     change_cuts(take, (1.0, 1.4), is_cut=True)
     change_cuts(take, (2.5, 9), is_cut=True)

@@ -113,6 +113,11 @@ class ChdkCamera:
         with self._talking() as (_, script):
             script.ask("prepare", self.config.zoom_step, self.config.focus_mm, patience_s=20)
 
+    def wake(self) -> None:
+        """Enters record mode, without which the live view is black."""
+        with self._talking() as (_, script):
+            script.ask("wake", patience_s=20)
+
     def sync_ticks(self) -> None:
         """A reply can only be late, so the sample that shows the camera furthest ahead is the truest."""
         self._tick_lead_ms = max(self.status().tick_ms - time.monotonic() * 1000 for _ in range(_TICK_SAMPLES))

@@ -163,6 +163,8 @@ class ChdkSource(Source):
         return footage
 
     def preview(self) -> Pixels:
+        if self._reported and self._reported.is_idle and not self._reported.is_prepared:
+            self._camera.wake()
         return self._camera.live_view()
 
     def close(self) -> None:

@@ -70,7 +70,7 @@ class Survey:
         self._reader, self._log = reader, log
 
     def sightings(self, hints: Hints) -> list[Sighting]:
-        followed = map(self._follow, self._leads(hints))
+        followed = map(self._follow_the_best, self._leads(hints))
         return next(filter(self._are_credible, followed), [])
 
     def _leads(self, hints: Hints) -> Iterator[Sighting]:
@@ -142,6 +142,13 @@ class Survey:
                 if sighting := self.sight(number, lag_s, 2 * self.clock.period_s, expected=False):
                     return sighting
         return None
+
+    def _follow_the_best(self, first: Sighting) -> list[Sighting]:
+        """The first may be a chance match, which a far better one at another lag then shows."""
+        sightings = self._follow(first)
+        best = max(sightings, key=lambda sighting: sighting.rank)
+        is_elsewhere = abs(best.fit.lag_s - first.fit.lag_s) > self._reach_s(best, first.burst_number)
+        return self._follow(best) if is_elsewhere and best.fit.misfit < first.fit.misfit / 2 else sightings
 
     def _follow(self, first: Sighting) -> list[Sighting]:
         """Each burst is sought where the nearest one found says it is, then further out."""

@@ -98,7 +98,7 @@ function layOut(status) {
 
 async function show(status) {
   [word.textContent, caption.textContent, banner.className] = announcement(status);
-  if (status.simulated) caption.append(" Simulated.");
+  if (status.simulated) caption.append(" (simulated)");
   devices = status.devices ?? [];
   layOut(status);
   views.showLeds(status.checks ?? []);

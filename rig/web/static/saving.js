@@ -20,7 +20,13 @@ export class Saver {
     if (this.draft) {
       this.version = this.draft.base_version;
       this.keep(this.draft.intervals, this.draft.is_finished);
-    } else this.#say(stored ? this.#savedText(stored.is_finished) : "Nothing is labelled yet.", "muted");
+    } else
+      this.#say(
+        stored
+          ? this.#savedText(target.is_review ? stored.is_verified : stored.is_finished)
+          : "Nothing is labelled yet.",
+        "muted",
+      );
     addEventListener("beforeunload", (event) => this.#unsaved && event.preventDefault());
   }
 

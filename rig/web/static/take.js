@@ -59,7 +59,7 @@ function ratersLanes(player, { opinions, disagreements }) {
     return errors.intervals.length ? [gestures, errors] : [gestures];
   });
   const disputes = disagreements.map(([start_s, end_s]) => ({ start_s, end_s, text: "", kind: "dispute" }));
-  return [...lanes, ...(opinions.length > 1 ? [{ name: "They differ", intervals: disputes }] : [])];
+  return [...(opinions.length > 1 ? [{ name: "Raters differ", intervals: disputes }] : []), ...lanes];
 }
 
 function reviewTools(player, take) {
@@ -86,7 +86,7 @@ function reviewTools(player, take) {
 
 function watch(player, take) {
   const own = player.lanesOf(take.reference?.intervals ?? [], ["Gestures", "Errors"], { inCaption: true });
-  const showLanes = () => player.showLanes([...own, ...(take.opinions.length > 1 ? ratersLanes(player, take) : [])]);
+  const showLanes = () => player.showLanes(own);
   showLanes();
   const tools = !take.is_read_only && hidingTools(player, showLanes);
   const keys = keyHelp([...PLAYER_KEYS, ["PgUp PgDn", "The previous or next take"], ...(tools ? HIDING_KEYS : [])]);
