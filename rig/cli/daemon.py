@@ -29,6 +29,7 @@ lazy from rig.devices.config import find_rig_file
 lazy from rig.processes import when_parent_ends
 lazy from rig.study.home import keep_private
 lazy from rig.tui.app import RigApp
+lazy from rig.tui.widgets.real_pictures import picture_maker
 
 KeyNameArgument = Annotated[str, typer.Argument(metavar="NAME", help="Of the person or computer.")]
 
@@ -66,8 +67,11 @@ def tui(
                 start_daemon(client.study, find_rig_file(rig, client.study), with_parent=False)
 
         ensure_daemon()
-        RigApp(client.study, client.operator, is_watching=watch, restart_daemon=ensure_daemon).run()
-    say("The daemon is still running. `rig stop` ends it.")
+        RigApp(
+            client.study, client.operator, is_watching=watch, restart_daemon=ensure_daemon, make_picture=picture_maker()
+        ).run()
+        if client.study.is_file() or is_being_written(client.study):
+            say("The rig is still running in the background. `rig stop` ends it.")
 
 
 def status(

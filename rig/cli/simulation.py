@@ -22,6 +22,7 @@ lazy from rig.study.protocol import protocol_file
 lazy from rig.study.records import StudyInfo
 lazy from rig.study.store import create_study
 lazy from rig.tui.app import RigApp
+lazy from rig.tui.widgets.real_pictures import picture_maker
 
 SeedOption = Annotated[int, typer.Option(min=0, help="Decides the lenses, clocks and quirks of a new simulated rig.")]
 _MIXED_RIG = ["--cameras", "2", "--live", "1", "--hand-started", "1"]
@@ -98,5 +99,5 @@ def demo(
             with Client(study, operator) as client:
                 record_participant(client, FaultSwitches(cards))
         else:
-            RigApp(study, operator, faults=FaultSwitches(cards)).run()
+            RigApp(study, operator, faults=FaultSwitches(cards), make_picture=picture_maker()).run()
     say(f"The study is in {study}. Check it with: rig verify {study}")

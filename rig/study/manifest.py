@@ -195,6 +195,8 @@ class Manifest(Model):
     # How far the flashes' times may be from the take clock. It is a part of every stream's error bound.
     flash_error_s: float | None = None
     trigger: Literal["scheduled", "wired"] = "scheduled"
+    # A screen shows each flash some tens of milliseconds late. That shifts all views alike against the cue.
+    light: Literal["box", "screen"] = "box"
     collect_later: bool = False
     sync_required: bool = True
     keep_audio: bool = False

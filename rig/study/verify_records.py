@@ -32,7 +32,7 @@ RECORDS: dict[str, type[Model]] = {
     STUDY_FILE: StudyInfo,
     "consent/P*.json": ConsentHistory,
     f"calibration/[!.]*/{CALIBRATION_FILE}": CalibrationRecord,
-    "labels/*/[0-9a-z]*.json": Labelling,
+    "labels/*/*[0-9][0-9][0-9].json": Labelling,
     "splits/[!.]*.json": Split,
     MASKS_FILE: Masks,
     BACKUPS_FILE: Backups,

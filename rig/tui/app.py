@@ -32,6 +32,7 @@ from rig.tui.screens.overview import OverviewScreen
 from rig.tui.screens.preflight import PreflightScreen
 from rig.tui.screens.record import RecordScreen
 from rig.tui.screens.verdict import VerdictScreen
+from rig.tui.widgets.real_pictures import PictureMaker
 
 # A second Enter within this of the last is a bounce, or a key held down.
 BOUNCE_S = 0.6
@@ -83,8 +84,10 @@ class RigApp(App[None]):
         is_watching: bool = False,
         restart_daemon: Callable[[], None] | None = None,
         faults: Faults | None = None,
+        make_picture: PictureMaker | None = None,
     ) -> None:
         super().__init__()
+        self.make_picture = make_picture
         self.link, self.is_watching = Link(study, operator), is_watching
         self.last_participant: str | None = None
         self._restart_daemon, self.faults = restart_daemon, faults

@@ -25,6 +25,7 @@ def assert_true_to_its_bound(clip, truth_s, verdict="pass"):
     assert np.abs(clip.time_s - truth_s).max() <= clip.error_bound_s
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("lost", "verdict"), [(0, "pass"), (1, "coarse")])
 def test_a_clip_is_found_in_a_log_that_blinks_all_day(tmp_path, lost, verdict):
     log = log_of(np.random.default_rng(1).uniform(0.08, 0.5, 99_999))
@@ -45,6 +46,7 @@ def test_a_log_may_hold_the_bursts_of_other_recordings_too(tmp_path):
     assert_true_to_its_bound(sync_clips([path], log).clips[0], truth_s)
 
 
+@pytest.mark.slow
 def test_sparse_pulses_give_rough_times_and_say_why(tmp_path):
     pauses_s = np.random.default_rng(3).uniform(1, 4, 12)
     log = log_of(np.column_stack([np.full(12, 0.05), pauses_s]).ravel()[:-1])
@@ -64,6 +66,7 @@ def test_a_loggers_poor_clock_is_told_from_a_lost_frame(tmp_path, lost, verdict)
     assert lost or clip.drift_ppm == pytest.approx(-3000, abs=50)
 
 
+@pytest.mark.slow
 def test_a_bare_stream_is_timed_whatever_rate_it_claims(tmp_path):
     log = make_log(5, gap_s=2)
     path, truth_s = render(Shot(5, SMALL, Fraction(30), stated_rate_share=25 / 30), log, tmp_path / "a")

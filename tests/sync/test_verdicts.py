@@ -7,9 +7,14 @@ from rig.sync.engine import sync_clips
 from tests.support import footage
 
 SEED = 700
+QUICK = ("ordinary", "b-frames", "gaps", "smear", "mirrored", "closing hidden", "one lost", "died")
 
 
-@pytest.mark.parametrize("kind", footage.HEALTHY)
+def marked(kinds):
+    return [kind if kind in QUICK else pytest.param(kind, marks=pytest.mark.slow) for kind in kinds]
+
+
+@pytest.mark.parametrize("kind", marked(footage.HEALTHY))
 def test_healthy_footage_passes_within_its_bound(kind, tmp_path):
     path, log, truth = footage.case(kind, SEED + len(kind), tmp_path)
     (clip,) = sync_clips([path], log).clips
@@ -19,7 +24,7 @@ def test_healthy_footage_passes_within_its_bound(kind, tmp_path):
     assert clip.repeats[1:].tolist() == (np.diff(truth.time_s) == 0).tolist()
 
 
-@pytest.mark.parametrize("kind", footage.FAULTY)
+@pytest.mark.parametrize("kind", marked(footage.FAULTY))
 def test_faulty_footage_says_why_and_keeps_its_bound(kind, tmp_path):
     path, log, truth = footage.case(kind, SEED + len(kind), tmp_path)
     (clip,) = sync_clips([path], log).clips

@@ -97,6 +97,7 @@ def announce_take(store: Store, station: Station, trial: Trial, operator: str) -
         sequence=store.info.takes_begun + 1,
         started_utc=now_utc(),
         started_s=time.monotonic(),
+        light=station.config.light,
         trigger=station.config.trigger if station.box and not station.box.problem else "scheduled",
         sync_required=recording.sync,
         keep_audio=recording.audio and AUDIO_SCOPE in basis.scopes,

@@ -12,7 +12,7 @@ from rig.media.clip import Clip
 from rig.sync.detect.film import FilmReader
 from rig.sync.evidence import AMBIGUOUS, LONGEST_UNCHECKED_S, ONE_PLACE_ONLY, Anchor, Doubt, Evidence
 from rig.sync.flashes import Edges
-from rig.sync.no_log.lights import Light, find_lights
+from rig.sync.no_log.lights import SeenLight, find_lights
 from rig.sync.no_log.matching import RIVAL_SHARE, Match, match_edges
 from rig.sync.timing.frame_clock import ASSUMED_DRIFT, clocks_of
 
@@ -27,7 +27,7 @@ _SHORTEST_PIECE_S = 3.0
 @dataclass(frozen=True)
 class Watched:
     evidence: Evidence
-    lights: list[Light] = field(default_factory=list)
+    lights: list[SeenLight] = field(default_factory=list)
 
 
 def watch_clip(path: Path) -> Watched:

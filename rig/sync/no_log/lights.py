@@ -24,14 +24,14 @@ _HARMLESS_FLICKER_LEVELS = 2
 
 
 @dataclass(frozen=True)
-class Light:
+class SeenLight:
     """`position_px` is None for a light that changes the whole picture."""
 
     edges: Edges
     position_px: tuple[float, float] | None
 
 
-def find_lights(reader: FilmReader, clock: FrameClock) -> list[Light]:
+def find_lights(reader: FilmReader, clock: FrameClock) -> list[SeenLight]:
     frame_count = len(reader.clip)
     overall = np.empty(frame_count)
     places: dict[tuple[float, float], list[tuple[float, bool]]] = {}
@@ -60,14 +60,14 @@ def find_lights(reader: FilmReader, clock: FrameClock) -> list[Light]:
     # A jump of the mean that stands far out of its usual changes is a lamp or a flash.
     least_step = max(2.0, 12 * float(np.percentile(np.abs(np.diff(overall)), 60)))
     room = _edges(overall, clock.times_s, least_step)[0]
-    lights = [Light(room, None)] if len(room) else []
+    lights = [SeenLight(room, None)] if len(room) else []
     for position_px, found in places.items():
         times_s, rising = map(np.array, zip(*sorted(found), strict=True))
         edges = Edges(times_s, rising)
         edges = edges[np.diff(times_s, prepend=-np.inf) > clock.period_s / 4]
         edges = _without_glints(edges[np.abs(edges.offsets_to(room)) > clock.period_s], clock.period_s)
         if len(edges):
-            lights.append(Light(edges, position_px))
+            lights.append(SeenLight(edges, position_px))
     return lights
 
 

@@ -159,7 +159,7 @@ class RigScreen(Screen[None]):
         for gallery in self.query(Gallery):
             if gallery.display:
                 with suppress(RigError):
-                    gallery.show(pictures=await self.rig.link.views(take_id, gallery.tile_width))
+                    gallery.show(pictures=await self.rig.link.views(take_id, gallery.picture_width_px))
                     self.update_all()
 
     def repeat(self, job: Callable[[], Awaitable[None]], pause_s: float) -> None:

@@ -52,7 +52,7 @@ class CalibrationScreen(RigScreen):
         yield Static(id="title", classes="heading")
         yield BigText()
         yield VerticalScroll(Static(id="progress"), classes="report")
-        yield Gallery()
+        yield Gallery(self.rig.make_picture)
 
     def on_mount(self) -> None:
         self._before = _saved(self.rig.snapshot.calibration)

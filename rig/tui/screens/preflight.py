@@ -40,7 +40,7 @@ class PreflightScreen(SessionScreen):
 
     def compose_body(self) -> ComposeResult:
         yield VerticalScroll(Static(id="checks"), classes="report")
-        yield Gallery()
+        yield Gallery(self.rig.make_picture)
 
     def on_mount(self) -> None:
         self.repeat(self.fetch_pictures, 0.7)

@@ -44,7 +44,7 @@ class RecordScreen(SessionScreen):
         yield BigText()
         yield Static(id="caption")
         yield Static(id="warnings")
-        yield Horizontal(Static(id="trials"), Static(id="evidence"), Gallery(), id="below")
+        yield Horizontal(Static(id="trials"), Static(id="evidence"), Gallery(self.rig.make_picture), id="below")
 
     def on_mount(self) -> None:
         self.repeat(self._watch_views, 1.0)

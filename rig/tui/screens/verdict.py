@@ -34,7 +34,7 @@ class VerdictScreen(SessionScreen):
     def compose_body(self) -> ComposeResult:
         yield Static(id="title", classes="heading")
         yield VerticalScroll(Static(id="views"), classes="report")
-        yield Gallery()
+        yield Gallery(self.rig.make_picture)
 
     def on_mount(self) -> None:
         self.repeat(self._picture_new_take, 0.15)
@@ -55,8 +55,8 @@ class VerdictScreen(SessionScreen):
 
     async def _picture_new_take(self) -> None:
         gallery = self.query_one(Gallery)
-        if (take := self._take) and gallery.size.height and (take, gallery.tile_width) != self._pictured:
-            self._pictured = take, gallery.tile_width
+        if (take := self._take) and gallery.size.height and (take, gallery.picture_width_px) != self._pictured:
+            self._pictured = take, gallery.picture_width_px
             await self.fetch_pictures(take.take_id)
 
     def show(self, snapshot: Snapshot) -> None:
