@@ -1,5 +1,6 @@
 """Locks between processes. The system releases one however its holder ends."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,5 +27,5 @@ def is_held(path: Path) -> bool:
     try:
         with FileLock(path, timeout=0):
             return False
-    except OSError:  # Timeout is one.
-        return True
+    except OSError:  # Timeout is one. Where we cannot write, the lock cannot be tried at all.
+        return os.access(path.parent, os.W_OK)

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import subprocess
 import sys
 import threading
 from collections.abc import Callable
@@ -34,3 +35,12 @@ def end_with_parent() -> None:
         os._exit(0)
 
     threading.Thread(target=wait, daemon=True).start()
+
+
+def open_quietly(path_or_address: str) -> bool:
+    """In the desktop's own program for it, whose messages must not reach our terminal. False if none could start."""
+    if sys.platform == "linux" and not any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY"))):
+        return False
+    opener = [sys.executable, "-P", "-c", "import sys, typer; sys.exit(typer.launch(sys.argv[1]))", path_or_address]
+    quiet = subprocess.DEVNULL
+    return subprocess.run(opener, stdin=quiet, stdout=quiet, stderr=quiet, **DETACHED).returncode == 0

@@ -67,7 +67,7 @@ def table_in(path: Path, lines: list[str], is_header: Callable[[list[str]], bool
     try:
         for header_line, line in enumerate(lines[:_HEADER_WITHIN_LINES], start=1):
             for separator in ",;\t|":
-                names = [_column_name(cell) for cell in next(csv.reader([line], delimiter=separator))]
+                names = [column_name(cell) for cell in next(csv.reader([line], delimiter=separator))]
                 if is_header(names):
                     return _rows(path, lines, header_line, separator, names)
     except csv.Error as error:
@@ -99,7 +99,7 @@ def _cell_as_text(cell: object) -> str:
     return " ".join(str(cell).replace('"', "").split())
 
 
-def _column_name(cell: str) -> str:
+def column_name(cell: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", re.sub("[µμ]", "u", cell.lower())).strip("_")
 
 

@@ -21,6 +21,7 @@ from rig.capture.workers import Workers
 from rig.checks import Check, failures
 from rig.errors import RefusedError, RigError
 from rig.study import decisions, visits
+from rig.study.home import PROTOCOL_FILE
 from rig.study.manifest import Manifest
 from rig.study.protocol import Trial
 from rig.study.store import Store
@@ -60,6 +61,8 @@ class Controller:
         self._may_have_work = False
         self._automatic_tries: Counter[tuple[str, str]] = Counter()
         self._is_shutting_down = False
+        self._protocol_edited_ns = 0
+        self.protocol_problem: str | None = None
 
     @property
     def checks(self) -> list[Check]:
@@ -159,6 +162,17 @@ class Controller:
                 self._checks = None, []
 
         self._begin(Phase.CALIBRATING, job)
+
+    def follow_protocol(self) -> None:
+        """An edited protocol applies between sessions, so that no participant's visit changes under them."""
+        if self.phase != Phase.IDLE or self.store.open_session or not self.store.is_in_place:
+            return
+        try:
+            if (edited_ns := (self.store.root / PROTOCOL_FILE).stat().st_mtime_ns) != self._protocol_edited_ns:
+                self._protocol_edited_ns, self.protocol_problem = edited_ns, None
+                self.store.reload_protocol()
+        except (RigError, OSError) as error:
+            self.protocol_problem = f"The edited protocol is not in use. {error}"
 
     def press_pedal(self) -> None:
         """Takes the next step, where that needs no judgement."""

@@ -13,6 +13,7 @@ from rig.cli.common import (
     RunOption,
     StudyOption,
     TaskOption,
+    client_for,
     comma_list,
     on_records,
     print_json,
@@ -20,8 +21,10 @@ from rig.cli.common import (
     say,
 )
 from rig.errors import InputError, RigError
+lazy from rig.daemon.offline import call_for_each
+lazy from rig.study.enrolment_table import read_enrolments
 lazy from rig.study.home import login_name
-lazy from rig.study.protocol import protocol_file
+lazy from rig.study.protocol import Protocol, protocol_file
 lazy from rig.study.records import Erasure, Withdrawal
 lazy from rig.study.store import create_study
 
@@ -86,14 +89,24 @@ def overview(
 def enrol(
     group: Annotated[str | None, typer.Option(help="A group of the protocol.")] = None,
     covariate: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Repeat for each.")] = None,
+    external_id: Annotated[str | None, typer.Option(help="Your own id for them. It finds them again.")] = None,
+    table: Annotated[Path | None, typer.Option(metavar="FILE", help="Enrol everyone in this CSV instead.")] = None,
     study: StudyOption = None,
     operator: OperatorOption = None,
 ) -> None:
-    """Enrol a participant, and print their pseudonym."""
+    """Enrol a participant, and print their pseudonym. Someone whose external id is known keeps theirs."""
+    if table:
+        if group or covariate or external_id:
+            raise InputError("A table gives each person's id, group and covariates. Leave the other options out.")
+        people = read_enrolments(table, Protocol.model_validate(on_records(study, operator, "protocol")))
+        with client_for(study, operator) as client:
+            enrolled = call_for_each(client, "enrol", people)
+        print_table(["external id", "pseudonym"], ([person["external_id"], person["id"]] for person in enrolled))
+        return
     if malformed := [pair for pair in covariate or [] if "=" not in pair]:
         raise InputError(f"The covariate {malformed[0]!r} has no value. Write NAME=VALUE.")
     covariates = dict(pair.split("=", 1) for pair in covariate or [])
-    print(on_records(study, operator, "enrol", group=group, covariates=covariates)["id"])
+    print(on_records(study, operator, "enrol", group=group, covariates=covariates, external_id=external_id)["id"])
 
 
 def consent(
@@ -103,6 +116,10 @@ def consent(
     ] = None,
     decline: Annotated[bool, typer.Option("--decline", help="A no to everything.")] = False,
     electronic: Annotated[bool, typer.Option("--electronic", help="It was not signed on paper.")] = False,
+    language: Annotated[str | None, typer.Option(help="Of the form that they read. Default: the protocol's.")] = None,
+    signed_on: Annotated[str | None, typer.Option(metavar="DATE", help="If that was before today.")] = None,
+    form_number: Annotated[str | None, typer.Option(help="As printed on the paper form.")] = None,
+    witness: Annotated[str | None, typer.Option(metavar="NAME")] = None,
     study: StudyOption = None,
     operator: OperatorOption = None,
 ) -> None:
@@ -117,6 +134,7 @@ def consent(
         participant=participant,
         grant=scopes,
         method="electronic" if electronic else "paper",
+        signing={"language": language, "signed_on": signed_on, "form_number": form_number, "witness": witness},
     )
     granted = [scope for scope, is_granted in event["scopes"].items() if is_granted]
     say(f"Consent {event['id']} grants: {', '.join(granted) or 'nothing'}.")

@@ -17,6 +17,7 @@ from rig.cli.selection import (
     TasksOption,
     chosen,
     opened,
+    recorded,
 )
 from rig.errors import InputError, RefusedError
 lazy from rig.dataset.labels import rater_named, read_labels
@@ -63,13 +64,17 @@ def ls(
     sync: Annotated[
         Literal["pass", "coarse", "fail", "unchecked"] | None, typer.Option(help="Of the worst view.")
     ] = None,
+    since: Annotated[str | None, typer.Option(metavar="DATE", help="Recorded on this day or later.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="DATE", help="Recorded on this day or earlier.")] = None,
+    operator: Annotated[str | None, typer.Option(metavar="NAME", help="Recorded by this operator.")] = None,
     purpose: PurposeOption = None,
     as_csv: CsvOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """List takes."""
     found = opened(study, purpose)
-    rows = [take_row(take) for take in chosen(found, participant, group, task, run, status, labelled)]
+    takes = recorded(chosen(found, participant, group, task, run, status, labelled), since, until, operator)
+    rows = list(map(take_row, takes))
     if not as_csv and not as_json:  # The take's folder says most of these.
         hidden = {"participant", "task", "run"}
         hidden |= {name for name in ("moved", "rater", "verified") if not any(row[name] for row in rows)}

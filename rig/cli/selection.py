@@ -1,13 +1,16 @@
 """The options by which researchers' commands choose takes."""
 
+from datetime import date
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rig.cli.common import comma_list, say
+from rig.dates import date_in
 from rig.errors import InputError
 lazy from rig.dataset import Study, Take, open_study
+lazy from rig.study.protocol import choose
 
 DataOption = Annotated[
     Path | None, typer.Option("--study", envvar="RIG_STUDY", metavar="DIR", help="A study, or a hand-over of one.")
@@ -46,3 +49,14 @@ def chosen(
     statuses = None if status.lower() == "all" else comma_list([status])
     runs = list(map(int, comma_list(run)))
     return study.takes(comma_list(participant), comma_list(group), comma_list(task), runs, statuses, labelled)
+
+
+def recorded(takes: list[Take], since: str | None, until: str | None, operator: str | None) -> list[Take]:
+    """Days are those of this computer's time zone."""
+    if (since or until or operator) and any(take.manifest.started_utc is None for take in takes):
+        raise InputError("This hand-over has no dates or operators. Choose takes by participant or task.")
+    if operator:
+        operator = choose("operator", operator, sorted({take.manifest.operator for take in takes})).casefold()
+        takes = [take for take in takes if take.manifest.operator.casefold() == operator]
+    first, last = date_in(since) if since else date.min, date_in(until) if until else date.max
+    return [take for take in takes if not (since or until) or first <= take.manifest.date.astimezone().date() <= last]

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from rig.calibration_workflow.progress import Step
 from rig.study.base import Model, Text
+from rig.study.consent import Signing
 
 MAX_REQUEST_BYTES = 64 * 1024
 Name = Annotated[Text, Field(max_length=300)]
@@ -90,6 +91,7 @@ class Enrol(Command):
     name: Literal["enrol"]
     group: Name | None = None
     covariates: dict[Name, Name] = Field(default={}, max_length=50)
+    external_id: Name | None = None
 
 
 class Consent(Command):
@@ -97,6 +99,7 @@ class Consent(Command):
     participant: Name
     grant: list[Name] = Field(max_length=50)
     method: Literal["paper", "electronic"] = "paper"
+    signing: Signing = Signing()
 
 
 class Withdraw(Command):

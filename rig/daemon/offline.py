@@ -1,9 +1,10 @@
 """Commands on a study's records, through its daemon if one runs and directly if none does."""
 
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
-from typing import Any
+from typing import Any, cast
 lazy import asyncio
 
 lazy from pydantic import ValidationError
@@ -11,7 +12,7 @@ lazy from pydantic_core import to_jsonable_python
 
 from rig.daemon.access import address_file
 from rig.daemon.client import Client
-from rig.errors import InputError, NoDaemonError, StudyBusyError
+from rig.errors import InputError, NoDaemonError, RefusedError, StudyBusyError
 from rig.study.home import is_being_written
 lazy from rig.capture.offload.remove_sound import has_sound_to_remove, remove_unconsented_sound
 lazy from rig.capture.states import Tally
@@ -19,6 +20,7 @@ lazy from rig.capture.workers import Workers
 lazy from rig.daemon import messages, study_commands
 lazy from rig.daemon.imports import carry_out_import
 lazy from rig.study.base import describe
+lazy from rig.study.contents import Contents
 lazy from rig.study.store import Store, open_store
 
 _DAEMON_START_S = 20.0
@@ -41,8 +43,15 @@ def wait_for_daemon(client: Client, patience_s: float = 0.0) -> dict[str, Any]:
 
 
 def call_on_records(client: Client, name: str, **arguments: object) -> Any:
+    return call_for_each(client, name, [arguments])[0]
+
+
+def call_for_each(client: Client, name: str, calls: Sequence[Mapping[str, object]]) -> Any:
+    """The same command with each of these arguments. The study is opened only once."""
     return _either(
-        client, lambda: client.call_when_free(name, **arguments), lambda: _call_directly(client, name, arguments)
+        client,
+        lambda: [client.call_when_free(name, **arguments) for arguments in calls],
+        lambda: _call_directly(client, name, calls),
     )
 
 
@@ -50,7 +59,7 @@ def import_clips(client: Client, show: Callable[[dict[str, Any]], None], /, **ar
     return _either(
         client,
         lambda: client.run_job("import", show, **arguments)["imported"],
-        lambda: _call_directly(client, "import", arguments),
+        lambda: _call_directly(client, "import", [arguments])[0],
     )
 
 
@@ -68,24 +77,33 @@ def _either(client: Client, through_daemon: Callable[[], Any], directly: Callabl
             return through_daemon()
 
 
-def _call_directly(client: Client, name: str, arguments: dict[str, object]) -> Any:
+def _call_directly(client: Client, name: str, calls: Sequence[Mapping[str, object]]) -> list[Any]:
     try:
-        request = messages.Request.model_validate(
-            {"id": "local", "operator": client.operator, "command": {"name": name, **arguments}}
-        )
+        documents = ({"id": "local", "operator": client.operator, "command": {"name": name, **own}} for own in calls)
+        requests = list(map(messages.Request.model_validate, documents))
     except ValidationError as error:
         raise InputError(describe(error)) from error
-    with open_store(client.study) as store:
-        if isinstance(request.command, messages.StudyCommand):
-            try:
-                return to_jsonable_python(study_commands.handle(store, request.command, request.operator))
-            finally:
-                if isinstance(request.command, messages.Withdraw):
-                    _remove_sound(store, request.operator)
-        assert isinstance(request.command, messages.Import)
-        with closing(Workers()) as workers:
-            job = carry_out_import(store, workers, request.command, request.operator, Tally())
-            return to_jsonable_python(asyncio.run(job))
+    if os.access(client.study, os.W_OK):
+        with open_store(client.study) as store:
+            return [_carry_out(store, request) for request in requests]
+    command = requests[0].command
+    if not (isinstance(command, messages.StudyCommand) and study_commands.only_reads(command)):
+        raise RefusedError(f"{client.study} is read-only. Work on the original, or on a copy that you may write to.")
+    # Reading uses none of a store's ways to write.
+    return [_carry_out(cast("Store", Contents(client.study)), request) for request in requests]
+
+
+def _carry_out(store: Store, request: messages.Request) -> Any:
+    if isinstance(request.command, messages.StudyCommand):
+        try:
+            return to_jsonable_python(study_commands.handle(store, request.command, request.operator))
+        finally:
+            if isinstance(request.command, messages.Withdraw):
+                _remove_sound(store, request.operator)
+    assert isinstance(request.command, messages.Import)
+    with closing(Workers()) as workers:
+        job = carry_out_import(store, workers, request.command, request.operator, Tally())
+        return to_jsonable_python(asyncio.run(job))
 
 
 def _remove_sound(store: Store, operator: str) -> None:

@@ -1,6 +1,7 @@
 """Views of the study's records."""
 
 from collections import Counter
+from datetime import date
 
 from rig.daemon.views import GroupRow, ParticipantRow, ParticipantView, StudyView, TrialView
 from rig.errors import InputError
@@ -13,12 +14,13 @@ from rig.study.store import Store
 
 
 def trial_views(store: Store, participant: str) -> list[TrialView]:
+    protocol = consent.protocol_for(store, participant)
     return [
         TrialView(
             task=row.trial.task.id,
             run=row.trial.run,
             title=row.trial.title,
-            instructions=row.trial.task.instructions,
+            instructions=protocol.task(row.trial.task.id).instructions,
             state=row.state,
             is_flagged=any(take.flagged for take in row.takes),
         )
@@ -64,6 +66,10 @@ def study_view(store: Store) -> StudyView:
         clips_to_clear=sum(stream.is_clearable for stream in streams),
         clips_without_backup=sum(one.is_clearable for take_id in unsaved for one in store.takes[take_id].streams),
         takes_without_backup=len(unsaved),
+        backups=[backup.path for backup in backups],
+        takes_today=Counter(
+            take.status for take in store.takes.values() if take.date.astimezone().date() == date.today()
+        ),
         backups_owed={backup.path: owed for backup in backups if (owed := deletions_owed(store.root, backup))},
         has_template_form=is_template(form.text) and not form.waives_recording,
         clips_to_collect=sum(stream.state == "pending" for stream in streams),
@@ -82,6 +88,7 @@ def _row(store: Store, participant: Participant) -> ParticipantRow:
     standing = consent.standing(store, participant)
     return ParticipantRow(
         id=participant.id,
+        external_id=participant.external_id,
         group=participant.group,
         consent=standing,
         trials_done=sum(row.state == "accepted" for row in trials),

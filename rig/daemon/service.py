@@ -94,6 +94,7 @@ class Service:
 
     def _refresh(self) -> Snapshot:
         self._stale.clear()
+        self.controller.follow_protocol()
         if (content := snapshot_of(self.controller, self._guide.progress, self._step)) != self._content:
             self._content = content
             self._snapshot = content.model_copy(update={"number": self._snapshot.number + 1})

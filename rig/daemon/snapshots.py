@@ -11,6 +11,7 @@ from rig.checks import Level
 from rig.daemon.overviews import trial_views
 from rig.daemon.views import DeviceView, SessionView, Snapshot, TakeView, TransferView
 from rig.study import visits
+from rig.study.consent import protocol_for
 from rig.study.decisions import accepted_rivals
 from rig.study.manifest import Manifest
 from rig.study.protocol import Task, Trial
@@ -26,6 +27,8 @@ def snapshot_of(controller: Controller, calibration: Progress, step: str) -> Sna
         study=store.info.name,
         simulated=controller.station.config.simulated,
         light=controller.station.config.light,
+        protocol_sha256=store.protocol_sha256,
+        protocol_problem=controller.protocol_problem,
         phase=controller.phase,
         automatic_jobs=controller.automatic_jobs,
         is_job_automatic=controller.is_job_automatic,
@@ -52,7 +55,7 @@ def _session(controller: Controller) -> SessionView | None:
         return None
     participant, due = store.participant(session.participant), controller.next_trial
     trials, review = trial_views(store, participant.id), visits.take_to_review(store, participant.id)
-    briefing = store.protocol.briefing_for(participant.group)
+    briefing = protocol_for(store, participant.id).briefing_for(participant.group)
     return SessionView(
         participant=participant.id,
         group=participant.group,
@@ -89,7 +92,7 @@ def _take(controller: Controller) -> TakeView | None:
 
 def _trial_of(controller: Controller, take: Manifest) -> Trial:
     """Its task may have left the protocol since."""
-    tasks = {task.id: task for task in controller.store.protocol.tasks}
+    tasks = {task.id: task for task in protocol_for(controller.store, take.participant).tasks}
     return Trial(tasks.get(take.task) or Task(id=take.task, label=take.task, repetitions=max(1, take.run)), take.run)
 
 

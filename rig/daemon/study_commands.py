@@ -30,11 +30,10 @@ def handle(store: Store, command: m.StudyCommand, operator: str) -> Model | list
         case m.GetTake():
             return _take_to_decide(store, command.take)
         case m.Enrol():
-            return visits.enrol(store, command.group, command.covariates, operator)
+            return visits.enrol(store, command.group, command.covariates, operator, command.external_id)
         case m.Consent():
-            return consent.record_consent(
-                store, store.participant(command.participant), command.grant, command.method, operator
-            )
+            participant = store.participant(command.participant)
+            return consent.record_consent(store, participant, command.grant, command.method, operator, command.signing)
         case m.Withdraw() if command.scopes:
             return consent.withdraw_scopes(store, store.participant(command.participant), command.scopes, operator)
         case m.Withdraw():

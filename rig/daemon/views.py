@@ -84,6 +84,9 @@ class Snapshot(Model):
     study: str
     simulated: bool
     light: str
+    protocol_sha256: str
+    # Why the protocol's file is not the one that is in use.
+    protocol_problem: str | None
     phase: Phase
     # Jobs that the daemon began by itself: how many so far, and whether this is one.
     automatic_jobs: int
@@ -115,6 +118,7 @@ class Snapshot(Model):
 
 class ParticipantRow(Model):
     id: str
+    external_id: str | None
     group: str
     consent: Standing
     trials_done: int
@@ -140,6 +144,9 @@ class StudyView(Model):
     # Those of them that are in no backup yet.
     clips_without_backup: int
     takes_without_backup: int
+    # Where the study's backups are, and how many takes of each status were recorded today.
+    backups: list[str]
+    takes_today: dict[str, int]
     # By a backup's path, the participants whose erasure or withdrawal has not reached it.
     backups_owed: dict[str, list[str]]
     # Nobody real can be recorded until the consent form is replaced or waived.

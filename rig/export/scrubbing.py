@@ -41,4 +41,4 @@ def without_consent_record(take: Manifest, scopes: list[str]) -> Manifest:
 def shareable_protocol(protocol: Protocol) -> str:
     """The form's text names people, and a briefing may name a path."""
     form = protocol.consent.changed(text=_WITHHELD, ethics_reference="", waiver=None)
-    return tomlkit.dumps(protocol.changed(consent=form, briefing=[]).model_dump(exclude_none=True))
+    return tomlkit.dumps(protocol.changed(consent=form, briefing=[], translations={}).model_dump(exclude_none=True))

@@ -86,6 +86,8 @@ def describe(error: ValidationError) -> str:
     problem = first["msg"].removeprefix("Value error, ").replace("Input should", "this should")
     if first["type"] == "missing":
         problem = "this key is missing. Add it"
+    elif first["type"] in ("model_type", "dict_type"):
+        problem = "this should be a section with keys of its own, and not a single value"
     elif key == "schema_version" and isinstance(first["input"], int):
         problem = "this format is newer than this program. Upgrade multicam-rig"
     elif key == "schema_version":

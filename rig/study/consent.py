@@ -1,17 +1,19 @@
 """Consent: recording it, withdrawing it, and what it allows now."""
 
 from collections.abc import Collection, Iterable
+from datetime import date
 from typing import Literal
 
+from rig.dates import date_in
 from rig.errors import InputError, RefusedError
 from rig.study.audit import Act
-from rig.study.base import MAX_DOCUMENT_BYTES, now_utc
+from rig.study.base import MAX_DOCUMENT_BYTES, Model, Sha256, Text, now_utc
 from rig.study.contents import Contents
 from rig.study.copies import exports_to_recall, known_backups
 from rig.study.home import PROTOCOL_FILE
 from rig.study.ledger import RESTORE_OR_ACCEPT
 from rig.study.manifest import ConsentBasis
-from rig.study.protocol import AUDIO_SCOPE, RECORD_SCOPE, choose, is_template
+from rig.study.protocol import AUDIO_SCOPE, RECORD_SCOPE, Protocol, choose, is_template
 from rig.study.records import ConsentEvent, ConsentHistory, Participant, Withdrawal, form_file
 from rig.study.store import Store
 from rig.tables import read_text
@@ -25,6 +27,23 @@ _WHY_NOT: dict[Standing, str] = {
     "stopped": "has withdrawn from recording. Only new consent can change that",
     "erased": "was erased. If they wish to take part again, enrol them anew",
 }
+
+
+class Signing(Model):
+    """How a form was signed, where that is not today and in the protocol's own language."""
+
+    language: Text | None = None
+    # Of the text that was shown.
+    form_sha256: Sha256 | None = None
+    signed_on: Text | None = None
+    form_number: Text | None = None
+    witness: Text | None = None
+
+
+def protocol_for(store: Contents, participant: str) -> Protocol:
+    """In the language in which they last consented."""
+    event = latest_event(store, participant)
+    return store.protocol.in_language(event.language if event else None)
 
 
 def latest_event(store: Contents, participant: str) -> ConsentEvent | None:
@@ -79,7 +98,7 @@ def refuse_template_consent(store: Store, participant: str) -> None:
     if is_template(form.text):
         raise RefusedError(
             f"The consent form in {store.root / PROTOCOL_FILE} is still the template. Replace its text with your "
-            "approved form, or add your ethics committee's [consent.waiver], and restart the daemon."
+            "approved form, or add your ethics committee's [consent.waiver]. Then end any session that is open."
         )
     if event and is_template(read_text(store.root / form_file(event.form_sha256), MAX_DOCUMENT_BYTES)):
         raise RefusedError(f"{participant} consented only on the template. Take consent again, on the approved form.")
@@ -91,10 +110,22 @@ def record_consent(
     granted: Iterable[str],
     method: Literal["paper", "electronic"],
     operator: str,
+    signing: Signing = Signing(),  # noqa: B008  It is frozen.
 ) -> ConsentEvent:
     """The whole answer to the current form: a scope that is not granted is declined."""
     refuse_if_erased(participant)
-    event = _event(store, participant, "consent", _known_scopes(store, granted), operator).changed(method=method)
+    language = choose("language", signing.language or store.protocol.consent.language, store.protocol.languages)
+    form = store.protocol.in_language(language).consent
+    if signing.form_sha256 not in (None, form.sha256):
+        raise RefusedError("The consent form was changed while it was on the screen. Take consent again.")
+    event = _event(store, participant, "consent", _known_scopes(store, granted), operator).changed(
+        method=method,
+        language=language,
+        form_sha256=form.sha256,
+        signed_on=_date_of_signing(store, participant, signing.signed_on) if signing.signed_on else None,
+        form_number=signing.form_number or None,
+        witness=signing.witness or None,
+    )
     if event.scopes.get(AUDIO_SCOPE) is False and _has_sound(store, participant.id):
         raise RefusedError(
             f"Nothing was recorded: this answer leaves out {AUDIO_SCOPE}, so {participant.id}'s stored sound would be "
@@ -110,7 +141,7 @@ def withdraw_scopes(store: Store, participant: Participant, scopes: Iterable[str
     kept = set(granted_scopes(store, participant.id)) - withdrawn
     event = _event(store, participant, "withdrawal", kept, operator)
     if signed := latest_event(store, participant.id):  # Withdrawing is not signing the newest form.
-        event = event.changed(form_id=signed.form_id, form_version=signed.form_version, form_sha256=signed.form_sha256)
+        event = event.changed(**signed.model_dump(include={"form_id", "form_version", "form_sha256", "language"}))
     _append(store, participant, event, operator)
     return consequences_of_withdrawing(store, participant.id, withdrawn)
 
@@ -140,6 +171,18 @@ def stop_recording(store: Store, participant: Participant, operator: str) -> Non
 def refuse_if_erased(participant: Participant) -> None:
     if participant.state == "erased":
         raise RefusedError(f"{participant.id} {_WHY_NOT['erased']}.")
+
+
+def _date_of_signing(store: Store, participant: Participant, text: str) -> date:
+    signed_on, latest = date_in(text), latest_event(store, participant.id)
+    if signed_on > date.today():
+        raise InputError(f"{signed_on} is in the future. Copy the date from the paper form.")
+    if latest and signed_on < (latest_on := latest.signed_on or latest.entered_utc.astimezone().date()):
+        raise RefusedError(
+            f"That form is older than {participant.id}'s {latest.kind} of {latest_on}, so it cannot overrule it. "
+            "Take consent anew."
+        )
+    return signed_on
 
 
 def _waived_scopes(store: Contents, participant: str) -> list[str]:

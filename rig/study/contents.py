@@ -30,10 +30,12 @@ type Record = StudyInfo | Participant | ConsentHistory | Session | Manifest | Er
 class Contents:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.protocol_text = read_text(root / PROTOCOL_FILE, MAX_DOCUMENT_BYTES)
-        self.protocol = parse_toml(Protocol, self.protocol_text, root / PROTOCOL_FILE)
-        self.protocol_sha256 = hashlib.sha256(self.protocol_text.encode()).hexdigest()
+        self.protocol_text, self.protocol = self._read_protocol()
         self._load()
+
+    @property
+    def protocol_sha256(self) -> str:
+        return hashlib.sha256(self.protocol_text.encode()).hexdigest()
 
     def takes_of(self, participant: str) -> list[Manifest]:
         """Oldest first."""
@@ -54,6 +56,10 @@ class Contents:
     @property
     def calibration(self) -> CalibrationRecord | None:
         return max(self.calibrations.values(), key=lambda record: (record.sequence, record.created_utc), default=None)
+
+    def _read_protocol(self) -> tuple[str, Protocol]:
+        text = read_text(self.root / PROTOCOL_FILE, MAX_DOCUMENT_BYTES)
+        return text, parse_toml(Protocol, text, self.root / PROTOCOL_FILE)
 
     def _load(self) -> None:
         self.info = read_json(StudyInfo, self.root / STUDY_FILE)

@@ -64,7 +64,7 @@ def erase(store: Store, participant: Participant, typed_pseudonym: str, operator
         doomed = _paths_to_delete(store, participant.id, erasure.take_ids)
         store.commit(
             erasure,
-            participant.changed(state="erased", covariates={}, skips=[]),
+            participant.changed(state="erased", covariates={}, external_id=None, skips=[]),
             first=[*steps_to_forget(store.root, erasure.take_ids), *map(journal.remove, doomed)],
             act=Act("erase", operator, participant.id, {"takes": len(erasure.take_ids)}),
         )

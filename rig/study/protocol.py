@@ -119,6 +119,15 @@ class Recording(Model):
         return self.cameras if role == "camera" else self.endoscope != "unused"
 
 
+class Translation(Model):
+    """What a participant reads or hears, in another language. Scopes, steps and tasks are given by their ids."""
+
+    text: str = Field(min_length=1, max_length=100_000)
+    scopes: dict[Key, Text]
+    briefing: dict[Key, Text] = {}
+    instructions: dict[Label, Text] = {}
+
+
 @dataclass(frozen=True)
 class Trial:
     task: Task
@@ -144,6 +153,8 @@ class Protocol(Model):
     briefing: list[BriefingStep] = Field(default=[], max_length=50)
     tasks: list[Task] = Field(min_length=1, max_length=50)
     labels: list[AnnotationLabel] = Field(default=[], max_length=1000)
+    # By language. They share the consent form's version.
+    translations: dict[Key, Translation] = Field(default={}, max_length=50)
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -153,11 +164,40 @@ class Protocol(Model):
             _known(f"briefing[{number}].groups", step.groups, [group.id for group in self.groups])
             if step.id == PRIVACY_STEP:
                 raise ValueError(f"briefing[{number}].id: {PRIVACY_STEP!r} is the rig's own step. Choose another id")
+        _unique("translations, with consent.language", self.languages)
+        for language, translation in self.translations.items():
+            key = f"translations.{language}"
+            _known(f"{key}.scopes", translation.scopes, self.consent.scope_ids)
+            _known(f"{key}.briefing", translation.briefing, [step.id for step in self.briefing])
+            _known(f"{key}.instructions", translation.instructions, [task.id for task in self.tasks])
+            if missing := [scope for scope in self.consent.scope_ids if scope not in translation.scopes]:
+                raise ValueError(
+                    f"{key}.scopes lacks {', '.join(missing)}. A participant must be able to read them all"
+                )
         if self.recording.audio and AUDIO_SCOPE not in self.consent.scope_ids:
             raise ValueError(f"recording.audio needs a consent scope with the id {AUDIO_SCOPE!r}")
         if not self.recording.cameras and self.recording.endoscope == "unused":
             raise ValueError("recording: with no cameras and no endoscope there is nothing to record")
         return self
+
+    @property
+    def languages(self) -> list[str]:
+        return [self.consent.language, *self.translations]
+
+    def in_language(self, language: str | None) -> Protocol:
+        """With its texts translated. In a language that it has no translation for, it stays as it is."""
+        if (translation := self.translations.get(language or "")) is None:
+            return self
+        scopes = [Scope(id=scope, label=translation.scopes[scope]) for scope in self.consent.scope_ids]
+        return self.changed(
+            consent=self.consent.changed(language=language, text=translation.text, scopes=scopes),
+            briefing=[step.changed(text=translation.briefing.get(step.id, step.text)) for step in self.briefing],
+            tasks=[
+                task.changed(instructions=translation.instructions.get(task.id, task.instructions))
+                for task in self.tasks
+            ],
+            translations={},
+        )
 
     def task(self, name: str) -> Task:
         task_id = choose("task", name, [task.id for task in self.tasks])

@@ -1,6 +1,6 @@
 """What a study stores about itself and its participants. There is no place for a name."""
 
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
@@ -30,12 +30,14 @@ class Skip(Model):
 
 
 class Participant(Model):
-    """After erasure only this record and the consent events remain, without covariates."""
+    """After erasure only this record and the consent events remain, without covariates or external id."""
 
     schema_version: Literal[1] = 1
     id: Pseudonym
     group: Key
     covariates: dict[Key, Text] = {}
+    # The lab's own id for them, such as REDCap's. It is in no export.
+    external_id: Text | None = None
     enrolled_utc: AwareDatetime
     task_order: list[Label]
     skips: list[Skip] = []
@@ -57,6 +59,10 @@ class ConsentEvent(Model):
     method: Literal["paper", "electronic"]
     taken_by: Text
     entered_utc: AwareDatetime
+    # As the paper form gives them. Without a date, it was signed on the day on which it was entered.
+    signed_on: date | None = None
+    form_number: Text | None = None
+    witness: Text | None = None
 
 
 def form_file(sha256: str) -> PurePosixPath:

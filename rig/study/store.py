@@ -30,6 +30,7 @@ from rig.tables import read_text
 
 # An export lists millions of clips at the most.
 _MAX_CHECKSUMS_BYTES = 2**30
+_DEVICE_KEYS = ("cameras", "endoscope", "sync")
 
 
 def create_study(root: Path, protocol_path: Path, operator: str, group_access: bool = False) -> None:
@@ -70,7 +71,7 @@ class Store(Contents):
         self._folder_identity = folder_identity(root)
         if self.info.schema_version == 1:
             self._start_ledger()
-        self._keep_versions()
+        self._keep_versions(self.protocol_text, self.protocol)
 
     @property
     def is_in_place(self) -> bool:
@@ -117,6 +118,17 @@ class Store(Contents):
         self._load()
         self.revision += 1
 
+    def reload_protocol(self) -> None:
+        """Takes on the file as it is now. If that cannot be used, it raises and keeps the one before."""
+        text, protocol = self._read_protocol()
+        if text == self.protocol_text:
+            return
+        if any(getattr(protocol.recording, key) != getattr(self.protocol.recording, key) for key in _DEVICE_KEYS):
+            raise RefusedError("It now asks for other devices. Run `rig stop`, and start again.")
+        self._keep_versions(text, protocol)
+        self.protocol_text, self.protocol = text, protocol
+        self.reload()
+
     def checksums_of(self, take: Manifest) -> dict[str, str]:
         path = self.folder_of(take) / CHECKSUMS_FILE
         return read_checksums(path) if path.exists() else {}
@@ -139,22 +151,19 @@ class Store(Contents):
     def _was_erased(self, name: str) -> bool:
         return any(take_id in name for erasure in self.erasures.values() for take_id in erasure.take_ids)
 
-    def _keep_versions(self) -> None:
+    def _keep_versions(self, protocol_text: str, protocol: Protocol) -> None:
         """Every hash in a manifest or consent event must lead to its text."""
-        form = self.protocol.consent
-        signed = (event for history in self.consents.values() for event in history.events)
-        if any(
-            (e.form_id, e.form_version) == (form.form_id, form.version) and e.form_sha256 != form.sha256 for e in signed
-        ):
+        form, forms = protocol.consent, {name: protocol.in_language(name).consent for name in protocol.languages}
+        events = (event for history in self.consents.values() for event in history.events)
+        signed = (event for event in events if (event.form_id, event.form_version) == (form.form_id, form.version))
+        if any(event.form_sha256 != forms.get(event.language, form).sha256 for event in signed):
             raise InputError(
                 f"{self.root / PROTOCOL_FILE}: the consent form changed, "
                 f"but people have signed version {form.version}. "
                 "Raise consent.version, and consent.oldest_valid_version too if they must consent again."
             )
-        texts = {
-            f"protocols/{self.protocol_sha256}.toml": self.protocol_text,
-            str(form_file(form.sha256)): form.full_text,
-        }
+        texts = {str(form_file(own.sha256)): own.full_text for own in forms.values()}
+        texts[f"protocols/{hashlib.sha256(protocol_text.encode()).hexdigest()}.toml"] = protocol_text
         if new := [
             journal.write(name, text.encode()) for name, text in texts.items() if not (self.root / name).exists()
         ]:

@@ -9,7 +9,7 @@ from rig.study.audit import Act
 from rig.study.base import now_utc
 from rig.study.consent import basis_for_recording, refuse_if_erased
 from rig.study.manifest import UNDECIDED, Manifest, participant_folder, session_folder
-from rig.study.protocol import PRIVACY_STEP, Trial, choose
+from rig.study.protocol import PRIVACY_STEP, Protocol, Trial, choose
 from rig.study.records import Participant, Session, Skip
 from rig.study.store import Store
 
@@ -23,18 +23,32 @@ class TrialProgress:
     takes: list[Manifest]
 
 
-def enrol(store: Store, group: str | None, covariates: Mapping[str, str], operator: str) -> Participant:
-    groups = [group.id for group in store.protocol.groups]
-    if group is None and len(groups) > 1:
-        raise InputError(f"Say which group: {', '.join(groups)}.")
-    group = choose("group", group or groups[0], groups)
-    asked = {covariate.id: covariate for covariate in store.protocol.covariates}
-    answers = {}
+def checked_enrolment(
+    protocol: Protocol, group: str | None, covariates: Mapping[str, str]
+) -> tuple[str, dict[str, str]]:
+    """The group and the answers, spelt as the protocol spells them. A group may be given by its label."""
+    groups = {group.label.casefold(): group.id for group in protocol.groups}
+    if group is None and len(protocol.groups) > 1:
+        raise InputError(f"Say which group: {', '.join(groups.values())}.")
+    group = group or protocol.groups[0].id
+    asked, answers = {covariate.id: covariate for covariate in protocol.covariates}, {}
     for name, answer in covariates.items():
         covariate = asked[choose("covariate", name, list(asked))]
         answers[covariate.id] = (
             choose(covariate.label.lower(), answer, covariate.choices) if covariate.choices else answer
         )
+    ids = [known.id for known in protocol.groups]
+    return choose("group", group if group in ids else groups.get(group.casefold(), group), ids), answers
+
+
+def enrol(
+    store: Store, group: str | None, covariates: Mapping[str, str], operator: str, external_id: str | None = None
+) -> Participant:
+    """Someone whose external id is known has been here before, and keeps their pseudonym and their record."""
+    for known in store.participants.values() if external_id else ():
+        if (known.external_id or "").casefold() == str(external_id).casefold():
+            return known
+    group, answers = checked_enrolment(store.protocol, group, covariates)
     number = store.info.enrolled + 1
     while (store.root / participant_folder(f"P{number:03}")).exists():
         number += 1
@@ -42,6 +56,7 @@ def enrol(store: Store, group: str | None, covariates: Mapping[str, str], operat
         id=f"P{number:03}",
         group=group,
         covariates=answers,
+        external_id=external_id or None,
         enrolled_utc=now_utc(),
         task_order=store.protocol.task_order(sum(other.group == group for other in store.participants.values())),
     )

@@ -208,7 +208,7 @@ class _Reading:
         if self.sightings[-1].burst_number < len(self._log.bursts) - 1:
             early_s = self._log.bursts[-1].end_s - self.fits[-1].lag_s - end_s
             if early_s > 0:
-                reason = f"The clip ends early, {early_s:.1f} s before the last flash. Check its power, card and cable."
+                reason = f"The clip ends early, {early_s:.1f} s before the last flash. Check its power and its cables."
                 yield Doubt(reason, period_s)
             else:
                 yield Doubt("Closing burst hidden. Keep hands and instruments clear of the LED.", period_s)

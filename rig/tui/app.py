@@ -2,11 +2,8 @@
 
 import asyncio
 import gc
-import os
-import sys
 import tempfile
 import typing
-import webbrowser
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +18,7 @@ from textual.screen import ModalScreen, Screen
 from rig.capture.states import TAKE_PHASES, Phase
 from rig.daemon.views import Snapshot
 from rig.errors import PreflightError, RefusedError, RigError
+from rig.processes import open_quietly
 from rig.study.protocol import Protocol
 from rig.tui import words
 from rig.tui.dialogs import Form, Pick
@@ -112,6 +110,7 @@ class RigApp(App[None]):
             remedy = "Press Ctrl+R to start it again." if self._restart_daemon else "Quit, and start again."
             return [f"The daemon does not answer. Any recording goes on, and will be recovered. {remedy}"]
         alerts = [f"{alert.device}: {alert.text}" for alert in self.snapshot.alerts if alert.level == "failure"]
+        alerts += filter(None, [self.snapshot.protocol_problem])
         is_on_screen = isinstance(self._base, PreflightScreen) and self.snapshot.failure_kind == PreflightError.__name__
         return alerts + ([self.snapshot.failure] if self.snapshot.failure and not is_on_screen else [])
 
@@ -189,10 +188,12 @@ class RigApp(App[None]):
         self.run_action_steps(self._route())
 
     async def _follow_daemon(self) -> None:
+        protocol_sha256 = None
         async for snapshot in self.link.snapshots():
             with suppress(RigError):
-                if snapshot and not self._is_connected:
+                if snapshot and snapshot.protocol_sha256 != protocol_sha256:
                     self.protocol = Protocol.model_validate(await self.ask("protocol"))
+                    protocol_sha256 = snapshot.protocol_sha256
                 await self._take_in(snapshot)
 
     async def _take_in(self, snapshot: Snapshot | None) -> None:
@@ -273,9 +274,7 @@ class RigApp(App[None]):
     def action_look(self) -> None:
         async def open_page(page: str) -> None:
             address = await self.ask("web-address") + page
-            # Without a desktop, Python would start a text browser inside this terminal.
-            has_desktop = sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
-            if has_desktop and await asyncio.to_thread(webbrowser.open, address):
+            if await asyncio.to_thread(open_quietly, address):
                 self.tell("It is open in your browser.")
             else:
                 self.copy_to_clipboard(address)

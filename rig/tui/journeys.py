@@ -1,13 +1,15 @@
 """Ways through several dialogs that more than one screen leads into."""
 
 import asyncio
+import subprocess
+import sys
 from pathlib import Path
 
 lazy import psutil
 
 from rig.capture.states import Phase
 from rig.daemon.views import ParticipantView, StudyView, TrialView
-from rig.errors import InputError
+from rig.errors import InputError, RefusedError, RigError
 from rig.study.records import Erasure, Withdrawal
 from rig.tui.dialogs import Form, Pick
 from rig.tui.screens.consent import ConsentScreen
@@ -32,7 +34,17 @@ async def enrol(rig: RigApp) -> None:
 
 
 async def take_consent(rig: RigApp, participant: str) -> ParticipantView:
-    await rig.push_screen_wait(ConsentScreen(participant, (await _view(rig, participant)).consent == "outdated"))
+    protocol, is_outdated = rig.protocol, (await _view(rig, participant)).consent == "outdated"
+    language: str | None = protocol.consent.language
+    if protocol.translations:
+        question = Question("language", "Language", {name: name for name in protocol.languages})
+        text = "The consent form, the briefing and the instructions will be in this language."
+        answers = await rig.push_screen_wait(
+            Form(f"Which language does {participant} read?", text, [question], "Go on")
+        )
+        language = answers["language"] if answers else None
+    if language is not None:
+        await rig.push_screen_wait(ConsentScreen(participant, is_outdated, protocol.in_language(language).consent))
     return await _view(rig, participant)
 
 
@@ -71,16 +83,48 @@ async def tend_cards(rig: RigApp) -> None:
         options["a"] = f"Clear all saved clips, although {study.clips_without_backup} are in no backup"
     options |= {"i": f"Import a hand-started camera's card ({owed_cards(study)})"} if study.cards_owed else {}
     text = "A clip is deleted only after a second read has matched our copy. That takes as long as downloading it did."
-    if not options:
-        rig.tell("No take of this study is on the cards.")
-        return
-    match await rig.push_screen_wait(Pick("The cameras' cards", text * bool(study.clips_to_clear), options)):
+    today, accepted = sum(study.takes_today.values()), study.takes_today.get("accepted", 0)
+    lines = [
+        f"Takes recorded today: {today}, of which accepted: {accepted}.",
+        f"Takes in no backup: {study.takes_without_backup}.",
+        text if study.clips_to_clear else "" if options else "No take of this study is on the cards.",
+    ]
+    options = {"b": f"Back up to {study.backups[-1]}" if study.backups else "Make a backup…"} | options
+    match await rig.push_screen_wait(Pick("Backup and cards", "\n".join(lines).strip(), options)):
+        case "b":
+            await back_up(rig, study.backups[-1] if study.backups else None)
         case "i":
             await import_card(rig, study)
         case "g":
             await rig.command("collect")
         case "y" | "a" as answer:
             await rig.command("clear-cards", without_backup=answer == "a")
+
+
+async def back_up(rig: RigApp, folder: str | None) -> None:
+    """By the command, in a process of its own, since it can take an hour. Then come the cards."""
+    if rig.is_watching or not rig.link.study.is_dir():
+        raise RefusedError("This window cannot make a backup. Use the operator's window on the rig's own computer.")
+    if folder is None:
+        text = "Plug in the backup disk, and name a new folder on it."
+        if not (
+            answers := await rig.push_screen_wait(Form("Back up", text, [Question("folder", "Folder")], "Back up"))
+        ):
+            return
+        folder = str(Path(answers["folder"].strip("'\"")).expanduser().absolute())
+    command = [sys.executable, "-P", "-m", "rig", "backup", "--quick", "--study", str(rig.link.study), "--", folder]
+    rig.push_screen(waiting := Pick("Backing up…", f"To {folder}. Leave the disk plugged in.", {}, cancel="Hide"))
+    done = await asyncio.to_thread(
+        subprocess.run, command, capture_output=True, stdin=subprocess.DEVNULL, encoding="utf-8"
+    )
+    is_still_waiting = rig.screen is waiting
+    if is_still_waiting:
+        await waiting.dismiss(None)
+    if done.returncode:
+        raise RigError(f"The backup is not complete. {(done.stdout or done.stderr).strip()[-600:]}")
+    rig.tell("The backup is complete, and has been checked.")
+    if is_still_waiting:
+        await tend_cards(rig)
 
 
 def owed_cards(study: StudyView) -> str:

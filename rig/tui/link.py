@@ -26,7 +26,7 @@ class _Lane:
 
 class Link:
     def __init__(self, study: Path, operator: str) -> None:
-        self.operator = operator
+        self.study, self.operator = study, operator
         self._status, self._commands, self._pictures = _Lane(study), _Lane(study), _Lane(study)
 
     async def snapshots(self) -> AsyncIterator[Snapshot | None]:

@@ -57,7 +57,9 @@ def _check_against_study(station: Station, store: Store) -> Iterator[Check]:
     needs_sync = store.protocol.recording.sync
     for stream in (source.driver.stream() for source in station.sources):
         if store.calibration and (mismatch := store.calibration.mismatch(stream)):
-            yield outcome(stream.view, "calibration", f"{mismatch} Put that right, or refit this camera.")
+            yield outcome(
+                stream.view, "calibration", f"{mismatch} Set it back as it was, or refit it: press b in the study list."
+            )
         if stream.delivery == "import" and not needs_sync:
             text = "Its files are matched to takes by the flashes. Set sync = true in the protocol."
             yield outcome(stream.view, "sync", text)

@@ -3,7 +3,6 @@
 import asyncio
 from pathlib import Path
 
-import typer
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import VerticalScroll
@@ -11,6 +10,7 @@ from textual.widgets import Static
 
 from rig.daemon.views import Snapshot
 from rig.errors import RigError
+from rig.processes import open_quietly
 from rig.study.protocol import BriefingStep
 from rig.tui import words
 from rig.tui.screens.base import action
@@ -59,5 +59,5 @@ class BriefingScreen(SessionScreen):
         if self._due and (video := self._due.video):
             if not Path(video).is_file():
                 raise RigError(f"The video is not there. Put it at {video}, or show it some other way.")
-            if await asyncio.to_thread(typer.launch, video):
+            if not await asyncio.to_thread(open_quietly, video):
                 raise RigError(f"No player could be started here. Open {video} by hand.")

@@ -77,7 +77,7 @@ class CloseScreen(SessionScreen):
             text = f"Cards to import: {journeys.owed_cards(study)}. Stop the camera, then press c."
             summary.append(words.signed("warning", text))
         if study.clips_to_clear:
-            advice = "Back up, then press c." if study.clips_without_backup else "Press c to clear them."
+            advice = "Press c to back up and clear them." if study.clips_without_backup else "Press c to clear them."
             summary.append(words.text(f"Clips saved here and still on the cards: {study.clips_to_clear}. {advice}"))
         elif not study.clips_to_collect and not study.cards_owed:
             summary.append(words.signed("ok", "No take of this study is on the cards."))

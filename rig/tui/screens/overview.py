@@ -42,7 +42,11 @@ class OverviewScreen(RigScreen):
         yield Static(words.text(self.rig.protocol.title), classes="heading")
         yield Static(id="groups")
         yield Static(id="attention")
-        yield Input(placeholder="/  Search by pseudonym, group, or what needs attention", compact=True, max_length=80)
+        yield Input(
+            placeholder="/  Search by pseudonym, your own id, group, or what needs attention",
+            compact=True,
+            max_length=80,
+        )
         table: DataTable[Text] = DataTable(cursor_type="row", zebra_stripes=True)
         for label, width in (
             ("Pseudonym", 9),
@@ -94,9 +98,9 @@ class OverviewScreen(RigScreen):
             ),
             f"Clips not collected yet: {study.clips_to_collect} (press c)": study.clips_to_collect,
             f"Cards still to import: {journeys.owed_cards(study)} (press c)": study.cards_owed,
-            f"Takes in no backup: {study.takes_without_backup} (run rig backup)": study.takes_without_backup,
+            f"Takes in no backup: {study.takes_without_backup} (press c)": study.takes_without_backup,
             **{
-                f"The backup {path} still has what {', '.join(participants)} withdrew (run rig backup)": True
+                f"The backup {path} still has what {', '.join(participants)} withdrew (press c)": True
                 for path, participants in study.backups_owed.items()
             },
             "The consent form is still the template, so nobody can be recorded": study.has_template_form
@@ -111,7 +115,7 @@ class OverviewScreen(RigScreen):
     def _fill_table(self, keep: str | None) -> None:
         table, terms = self.query_one(DataTable), self.query_one(Input).value.casefold().split()
         rows = self._study.participants[::-1] if self._study else []
-        self._rows = [row for row in rows if all(term in " ".join(_cells(row)).casefold() for term in terms)]
+        self._rows = [row for row in rows if all(term in _searched(row) for term in terms)]
         table.clear()
         table.add_row(Text("+ New", "bold"), key=_NEW)
         table.add_rows([Text(cell) for cell in _cells(row)] for row in self._rows)
@@ -169,3 +173,7 @@ def _cells(row: ParticipantRow) -> list[str]:
     trials = f"{row.trials_done}/{row.trials}{' ✓' * (row.trials_done == row.trials)}"
     trials += f" {row.trials_skipped} skipped" * bool(row.trials_skipped)
     return [row.id, row.group, row.consent, trials, row.last_visit, row.attention and f"! {row.attention}"]
+
+
+def _searched(row: ParticipantRow) -> str:
+    return " ".join([*_cells(row), row.external_id or ""]).casefold()

@@ -8,7 +8,7 @@ from textual.binding import Binding
 from textual.widgets import DataTable, Static
 
 from rig.daemon.views import ParticipantView, Snapshot
-from rig.study.manifest import Manifest
+from rig.study.manifest import UNDECIDED, Manifest
 from rig.tui import journeys, words
 from rig.tui.dialogs import Form, reason_form
 from rig.tui.screens.base import RigScreen, action
@@ -28,7 +28,7 @@ class ParticipantScreen(RigScreen):
         Binding("a", "decide('accept')", "Accept"),
         Binding("r", "decide('reject')", "Reject"),
         Binding("m", "move", "Move"),
-        Binding("g", "again", "Again"),
+        Binding("g", "again", "Record again"),
         Binding("c", "consent", "Consent"),
         Binding("w", "withdraw", "Withdraw"),
         Binding("escape", "dismiss", show=False),
@@ -71,7 +71,8 @@ class ParticipantScreen(RigScreen):
         self.put("title", words.text(" · ".join([view.participant.id, view.participant.group, *covariates])))
         history = [
             words.muted(
-                f"{event.entered_utc.astimezone():%Y-%m-%d %H:%M}  {event.kind}, "
+                f"{event.entered_utc.astimezone():%Y-%m-%d %H:%M}  {event.kind}"
+                f"{f' signed on {event.signed_on}' if event.signed_on else ''}, "
                 f"form version {event.form_version} ({event.form_sha256[:8]}), taken by {event.taken_by}"
             )
             for event in view.events[-3:]
@@ -133,9 +134,8 @@ class ParticipantScreen(RigScreen):
             async def move(answers: dict[str, str]) -> None:
                 task, run = answers.pop("trial").split()
                 moved = await self.rig.command("move", take=take.take_id, task=task, run=int(run), **answers)
-                self.rig.tell(
-                    f"It is now {moved['participant']}'s take {moved['take']} of {task} {run}: {moved['status']}."
-                )
+                state = "Accept or reject it there." if moved["status"] in UNDECIDED else f"It is {moved['status']}."
+                self.rig.tell(f"It is now {moved['participant']}'s take {moved['take']} of {task} {run}. {state}")
 
             await self.rig.submit(Form("Move this take", text, questions, "Move"), move)
 

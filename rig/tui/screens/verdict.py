@@ -21,9 +21,10 @@ _STOP_BY_HAND = "Stop {} by hand now, or leave it running for the next take."
 class VerdictScreen(SessionScreen):
     STEP = "Verdict"
     HELP = (
-        "Pass: every frame's time is known to within the bound. Coarse: times are only rough. Fail: there are none. "
-        "If anything is wrong, retake now, while the participant is here. A rejected take is kept. Offset is when "
-        "each view began, after the start of the take. " + UNKNOWN_READOUT
+        "Pass means that the camera is in step with the others. Coarse means that it is only roughly in step, and fail "
+        "that it could not be timed at all. If anything is wrong, retake now, while the participant is here; nothing "
+        "is deleted. Began is when each camera started. Within is how exactly it is timed; any figure beside a pass is "
+        "good. " + UNKNOWN_READOUT
     )
     BINDINGS = [Binding("r", "retake", "Retake"), Binding("a", "accept", "Accept"), Binding("c", "collect", "Collect")]
 
@@ -70,7 +71,7 @@ class VerdictScreen(SessionScreen):
         outcome = _outcome(take)
         title = snapshot.session.review_title if snapshot.session else ""
         self.put("title", outcome + words.text(f" · {title} · take {take.take}"))
-        header = [words.muted(label) for label in ("View", "Verdict", "Frames", "Offset", "Bound", "")]
+        header = [words.muted(label) for label in ("View", "Verdict", "Frames", "Began", "Within", "")]
         table = words.columns([header, *(_stream_row(take, stream) for stream in take.streams)])
         problems = [words.text(complaint, "bold $text-error") for complaint in take.complaints]
         remedy = " Press b to refit it." * self._has_moved_camera
@@ -82,12 +83,21 @@ class VerdictScreen(SessionScreen):
         gallery.show({stream.view: stream.view for stream in take.streams if stream.state != "awaited"})
         if take.is_practice:
             self.offer("Put the practice take aside", self.action_accept)
+        elif unplugged := self._unplugged(take):
+            self.offer(f"Plug {' and '.join(unplugged)} back in. The take is probably good")
         elif take.complaints:
             self.offer("Retake…", self.action_retake)
         elif rival:
             self.offer("Choose which take counts…", self.action_choose)
         else:
             self.offer("Accept the take", self.action_accept)
+
+    def _unplugged(self, take: Manifest) -> list[str]:
+        """The cameras that are away with their clip, if nothing else is wrong with the take."""
+        away = {device.name for device in self.rig.snapshot.devices if device.state == "away"}
+        faulty = [stream for stream in take.streams if stream.complaint]
+        is_all = not take.interruption and all(one.is_on_card and one.state == "pending" for one in faulty)
+        return [stream.view for stream in faulty if stream.view in away] if is_all else []
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         take = self._take
