@@ -47,11 +47,18 @@ class Segment:
     def clock_s(self) -> Floats:
         return self._times[1]
 
-    def is_cut(self, clock_s: Floats) -> Flags:
-        is_cut = np.zeros(len(clock_s), bool)
+    @property
+    def cut_frames(self) -> Flags:
+        """Every frame that is the nearest one to some instant in a cut."""
+        clock_s = self.clock_s
+        # A picture that is repeated has one time, so all its frames go together.
+        own_s, reach_s = np.unique(clock_s), _FARTHEST_PERIODS / min(fps_of(self.stream), _USUAL_FPS)
+        middles_s = np.concatenate([[-np.inf], (own_s[1:] + own_s[:-1]) / 2, [np.inf]])
+        from_s, until_s = np.maximum(middles_s[:-1], own_s - reach_s), np.minimum(middles_s[1:], own_s + reach_s)
+        is_cut = np.zeros(len(own_s), bool)
         for start_s, end_s in self.cuts_s:
-            is_cut |= (clock_s >= start_s - ROUNDING_S) & (clock_s < end_s - ROUNDING_S)
-        return is_cut
+            is_cut |= (until_s >= start_s - ROUNDING_S) & (from_s < end_s - ROUNDING_S)
+        return is_cut[np.searchsorted(own_s, clock_s)]
 
     @property
     def _times(self) -> tuple[Floats, Floats]:
@@ -111,8 +118,8 @@ class View:
         frames = np.where(wanted_s - times_s[before] <= times_s[after] - wanted_s, before, after)
         residuals_s = times_s[frames] - wanted_s
         is_near = np.abs(residuals_s) <= _FARTHEST_PERIODS / min(self.fps, _USUAL_FPS)
-        if (first := self.segments[0]).cuts_s:
-            is_near &= ~first.is_cut(wanted_s) & ~first.is_cut(times_s[frames])
+        if self.segments[0].cuts_s:
+            is_near &= ~np.concatenate([segment.cut_frames for segment in self.segments])[frames]
         return np.where(is_near, frames, NO_FRAME), np.where(is_near, residuals_s, np.nan)
 
     def locate(self, frame: int) -> tuple[Segment, int]:

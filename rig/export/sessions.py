@@ -185,7 +185,7 @@ def _encode_again(segment: Segment, quality: Quality, target: Path, suffix: str,
 
 def _write_masked(clip: Clip, segment: Segment, encoding: Encoding, target: Path | BinaryIO) -> None:
     size, pts_s, written, last_ms = even_size((clip.width, clip.height)), clip.pts_s, 0, -(2**62)
-    is_cut = segment.is_cut(segment.clock_s)
+    is_cut = segment.cut_frames
     with VideoWriter(target, *size, clip.rate or Fraction(25), encoding) as writer:
         for number, picture in clip.pictures():
             planes = [segment.mask.blacked_out(*pair) for pair in zip(picture.limited_planes(), BLACK, strict=True)]

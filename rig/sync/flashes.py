@@ -45,6 +45,9 @@ class Edges:
     def end_s(self) -> float:
         return float(self.times_s[-1])
 
+    def are_multiples_of(self, step_s: float) -> bool:
+        return bool(np.abs(self.times_s / step_s - np.round(self.times_s / step_s)).max() < 1e-3)
+
     def offsets_to(self, other: Edges, shift_s: float | Floats = 0.0) -> Floats:
         """From each shifted edge to the nearest of the same direction in `other`. One row per shift."""
         shifted = self.times_s + np.asarray(shift_s)[..., None]
@@ -104,8 +107,12 @@ class FlashLog(Edges):
         changes = np.diff(rising, prepend=False)  # A row that repeats the level is a state, not an edge.
         if changes.sum() < 2:
             raise InputError(f"{path} holds no flash. It needs a row per LED edge: time_s and level, 1 or 0.")
-        is_in_whole_ms = np.abs(times_s * 1e3 - np.round(times_s * 1e3)).max() < 1e-3
-        return cls(times_s[changes], rising[changes], error_s=0.0005 * bool(is_in_whole_ms))
+        edges = Edges(times_s[changes], rising[changes])
+        return cls(edges.times_s, edges.rising, error_s=0.0005 * edges.are_multiples_of(0.001))
+
+    def inverted(self) -> FlashLog:
+        """As if 0 meant on. The first edge is then the log's start, or the end of a flash whose start is unknown."""
+        return FlashLog(self.times_s[1:], ~self.rising[1:], self.error_s)
 
     def between(self, start_s: float, end_s: float) -> FlashLog:
         part = slice(*np.searchsorted(self.times_s, [start_s, end_s]))
@@ -167,7 +174,7 @@ def _columns_of(path: Path, rows: list[Row]) -> tuple[str, float, str]:
             found[:] = [own]
         elif len(found) > 1:
             raise InputError(f"{path} has the columns {' and '.join(found)}. Rename the one to use to {own}.")
-    unit_s = _SECONDS_BY_UNIT.get(times[0].split("_")[-1])
+    unit_s = next((_SECONDS_BY_UNIT[word] for word in times[0].split("_") if word in _SECONDS_BY_UNIT), None)
     if unit_s is None and all(row.number(times[0]).is_integer() for row in rows):
         raise InputError(f"{path} does not give the unit of {times[0]}. Rename that column to time_ms or time_us.")
     return times[0], unit_s or 1.0, levels[0]

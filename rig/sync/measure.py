@@ -146,7 +146,10 @@ class _Reading:
         )
         # A frame at most, and less where exposures are long enough to time each edge.
         blind_s = min(self.clock.period_s - min(fit.exposure_s for fit in self.fits), 0.008)
-        if seen.fits_elsewhere_in(self._log, max(0.002, blind_s)):
+        # Where a log repeats one pattern, bursts that disagree may simply be the wrong ones.
+        is_each_in_doubt = not self.is_consistent and len(self._log.after_pauses) > 1
+        parts = [sighting.seen for sighting in self.sightings] if is_each_in_doubt else [seen]
+        if all(part.fits_elsewhere_in(self._log, max(0.002, blind_s)) for part in parts):
             return Evidence(clip.path, clip.pts_s, failure=AMBIGUOUS)
         glimpses = [self._glimpse(*pair) for pair in zip(self.sightings, self.fits, strict=True)]
         doubts = [*self._unseen_bursts(), *self._irregularities(), *self.doubts]
@@ -214,7 +217,9 @@ class _Reading:
                 yield Doubt("Closing burst hidden. Keep hands and instruments clear of the LED.", period_s)
 
     def _irregularities(self) -> Iterator[Doubt]:
-        if not self.is_clean:
+        if not self.is_clean and self._log.are_multiples_of(0.01):
+            yield Doubt("The log's times are rounded to 10 ms. Log them to 1 ms or better.", 3 * self.clock.period_s)
+        elif not self.is_clean:
             reason = "Frames were lost or repeated during a burst. Record at the source's own frame rate."
             yield Doubt(reason, 3 * self.clock.period_s)
         elif self.fits_another_rate:

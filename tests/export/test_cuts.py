@@ -1,6 +1,7 @@
 """A span that someone has cut is in no export."""
 
 import av
+import numpy as np
 import pytest
 
 from rig.dataset import open_study
@@ -28,7 +29,7 @@ def test_an_update_takes_a_cut_span_out_of_every_video(study, tmp_path, kind):
         lumas = (picture.planes()[0] for _, picture in Clip.open(video).pictures())
         shown_s = [time_shown(luma) for luma in lumas if luma.max() > 30]
         assert shown_s
-        assert not [time_s for time_s in shown_s if 1.001 < time_s < 1.399 or time_s > 2.501]
+        assert not [time_s for time_s in shown_s if 0.991 < time_s < 1.409 or time_s > 2.491]
         with av.open(str(video)) as file:
             assert not file.streams.audio
 
@@ -38,3 +39,14 @@ def test_cuts_join_and_can_be_restored_in_part(study):
     for span_s, is_cut in (((1, 2), True), ((1.5, 2.5), True), ((1.2, 1.4), False)):
         change_cuts(take, span_s, is_cut)
     assert open_study(study).takes()[0].cuts == [(1, 1.2), (1.4, 2.5)]
+
+
+def test_no_instant_gives_a_picture_that_was_shown_at_an_instant_which_is_now_cut(study):
+    take, instants_s = open_study(study).takes()[0], np.arange(0, 3, 0.001)
+    inside = (instants_s >= 1) & (instants_s < 1.44)
+    hidden = {name: set(view.nearest(instants_s[inside])[0]) for name, view in take.views.items()}
+    change_cuts(take, (1, 1.44), is_cut=True)
+    for name, view in open_study(study).takes()[0].views.items():
+        frames = view.nearest(instants_s)[0]
+        assert not hidden[name] & set(frames)
+        assert 0.44 <= (frames == -1).sum() / 1000 < 0.53

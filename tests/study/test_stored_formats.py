@@ -1,9 +1,10 @@
-"""Every later version must open this study whole. Never change the fixture; add another for a new format."""
+"""Every later version must open these studies whole. Never change a fixture; add another for a new format."""
 
 import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from rig.dataset import open_study
@@ -17,6 +18,7 @@ from tests.support.commands import rig
 from tests.support.running import new_study
 
 STUDY_V1 = Path(__file__).parents[1] / "fixtures" / "study-v1"
+STUDY_V2 = STUDY_V1.with_name("study-v2")
 
 
 def test_a_study_of_format_version_1_is_read_whole():
@@ -29,6 +31,35 @@ def test_a_study_of_format_version_1_is_read_whole():
     assert studies.time_shown(instant.views["C1"].image) == pytest.approx(1.1, abs=0.017)
     assert [row["part"] for row in rig("split", "--study", STUDY_V1, "--json").json] == ["train", "train"]
     assert exports_to_recall(STUDY_V1, "P001", []) == ["aligned"]
+
+
+def test_a_study_of_format_version_2_is_read_whole_and_can_be_recorded_into(tmp_path):
+    assert (verify(STUDY_V2).takes, verify(STUDY_V2).problems) == (2, [])
+    study = open_study(STUDY_V2)
+    take, other = study.takes()
+    assert (study.damage, take.cuts, take.labels.stored.rater, take.labels.stored.is_verified) == (
+        [],
+        [(0.8, 1)],
+        "ef",
+        True,
+    )
+    instant = take.at(0.5)
+    assert (instant.gesture, instant.views["endo"].image[:12, :16].max(), take.at(0.9).views["C1"].number) == (
+        "I4",
+        0,
+        None,
+    )
+    assert studies.time_shown(instant.views["C1"].image) == pytest.approx(0.5, abs=0.017)
+    view = other.views["C1"]
+    assert view.row_times_s(48) - view.times_s == pytest.approx(0.01)
+    assert np.isnan(other.views["endo"].row_times_s(0)).all()
+    assert [row["raters"] for row in rig("labels", "agreement", "--study", STUDY_V2, "--json").json["pairs"]] == [
+        "ab cd"
+    ]
+    with open_store(shutil.copytree(STUDY_V2, tmp_path / "study")) as store:
+        assert (store.participant("P002").external_id, store.consents["P002"].events[0].form_number) == ("R-2", "A-2")
+        studies.film(store, 0.2)
+    assert verify(tmp_path / "study").problems == []
 
 
 def test_recording_goes_on_in_it(tmp_path):

@@ -19,6 +19,11 @@ DRIVERS = {"chromium": ("chromedriver", "Debian's chromium-driver"), "firefox": 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
+class _GeckoService(webdriver.FirefoxService):
+    def send_remote_shutdown_command(self):
+        """geckodriver has none, and Selenium would leave its refusal open."""
+
+
 def open_browser(name, size=(1366, 768), flags=("--headless",)):
     driver = shutil.which(DRIVERS[name][0])
     if name == "firefox":
@@ -37,7 +42,7 @@ def open_browser(name, size=(1366, 768), flags=("--headless",)):
     for flag in (*own_flags, *flags):
         options.add_argument(flag)
     if name == "firefox":
-        return webdriver.Firefox(options, webdriver.FirefoxService(driver))
+        return webdriver.Firefox(options, _GeckoService(driver))
     return webdriver.Chrome(options, webdriver.ChromeService(driver))
 
 
@@ -67,7 +72,7 @@ def until(browser, condition):
 
 
 def text_of(browser, selector):
-    return browser.execute_script("return document.querySelector(arguments[0])?.textContent ?? ''", selector)
+    return browser.execute_script("return document.querySelector(arguments[0])?.textContent", selector) or ""
 
 
 def press(browser, *keys, holding=None):

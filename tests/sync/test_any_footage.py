@@ -39,6 +39,37 @@ def test_a_clip_is_found_in_a_log_that_blinks_all_day(tmp_path, lost, verdict):
     assert_true_to_its_bound(sync_clips([path], log).clips[0], truth_s, verdict)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("lost", "slip_at"), [(0, 0.5), (1, 0.05), (2, 0.06), (2, 0.14), (2, 0.92), (4, 0.8)])
+@pytest.mark.parametrize("is_pulsed", [False, True])
+def test_frames_that_are_lost_near_an_end_of_the_flashes_never_pass(tmp_path, is_pulsed, lost, slip_at):
+    random = np.random.default_rng(1)
+    pulses_s = np.column_stack([np.full(16, 0.2), random.uniform(0.6, 1.6, 16)]).ravel()[:-1]
+    log = log_of(pulses_s if is_pulsed else random.uniform(0.08, 0.4, 59))
+    path, truth_s = render(Shot(1, SMALL, exposure_s=0.03, lost=lost, slip_at=slip_at), log, tmp_path / "a")
+    (clip,) = sync_clips([path], log).clips
+    assert clip.verdict == "pass" if not lost and not is_pulsed else not lost or clip.verdict != "pass"
+    assert clip.time_s is None or np.abs(clip.time_s - truth_s).max() <= clip.error_bound_s
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gaps_s", [(2, 5, 2.04), (2, 3.1)])
+def test_a_logger_that_repeats_one_burst_is_placed_by_its_pauses(tmp_path, gaps_s):
+    burst_s = list(np.random.default_rng(2).uniform(0.05, 0.15, 25))
+    log = log_of([*(state_s for gap_s in gaps_s for state_s in (*burst_s, gap_s)), *burst_s])
+    path, truth_s = render(Shot(2, SMALL), log.between(log.bursts[-2].start_s, np.inf), tmp_path / "a")
+    assert_true_to_its_bound(sync_clips([path], log).clips[0], truth_s)
+
+
+def test_a_log_that_is_inverted_is_understood_and_one_that_is_rough_is_named(tmp_path):
+    log = make_log(3, gap_s=2)
+    path, truth_s = render(Shot(3, SMALL), log, tmp_path / "a")
+    inverted = FlashLog(np.append(log.start_s - 5, log.times_s), np.append(True, ~log.rising))
+    assert_true_to_its_bound(sync_clips([path], inverted).clips[0], truth_s)
+    (clip,) = sync_clips([path], FlashLog(log.times_s.round(2), log.rising)).clips
+    assert clip.verdict == "pass" or "rounded to 10 ms" in clip.reason
+
+
 def test_a_log_may_hold_the_bursts_of_other_recordings_too(tmp_path):
     log = make_log(2, gap_s=3, bursts=12)
     own = log.between(log.bursts[5].start_s, log.bursts[7].start_s)

@@ -18,6 +18,7 @@ from rig.sync.flashes import FlashLog
         'sep=,\rtime_s,level\r"1,25",1\r15e-1,0\r',
         "millis,state\n1250,1\n1500,0\n",
         "n,Timestamp (µs),LED\n1,1250000,HIGH\n2,1500000,LOW\n",
+        "ms_elapsed,led\n1250.0,1\n1500.0,0\n",
         "t,led_on\n1.25,1\n1.5,0\n",
     ],
 )

@@ -96,7 +96,8 @@ def test_work_survives_a_dead_server_and_never_overwrites_another_tab(study, bro
         take_id = open_take(browser, address, study, "&mode=label&rater=ab")
     press(browser, "1")
     until(browser, lambda: "Not saved yet" in text_of(browser, "#saved"))
-    browser.switch_to.new_window("tab")
+    browser.execute_script("addEventListener('beforeunload', (event) => event.stopImmediatePropagation(), true)")
+    browser.get("about:blank")  # As abrupt as a crash.
     with serving(study, urlsplit(address).port) as address:
         open_take(browser, address, study, "&mode=label&rater=ab")
         until(browser, lambda: "Saved as version 1" in text_of(browser, "#saved"))
@@ -110,6 +111,17 @@ def test_work_survives_a_dead_server_and_never_overwrites_another_tab(study, bro
         click(browser, "Keep mine")
         until(browser, lambda: "Saved as version 3" in text_of(browser, "#saved"))
         assert frames_of(read_labels(study, take_id)) == [("I2", 0, 75)]
+
+        rig("labels", "import", table, "--take", take_id, "--rater", "ab", "--study", study)
+        press(browser, "3")
+        click(browser, "Load those")
+        until(browser, lambda: "Saved as version 6" in text_of(browser, "#saved"))
+        assert frames_of(read_labels(study, take_id, 5, "ab")) == [("I3", 0, 75)]
+        wait_for_frame(browser, 0)
+        press(browser, "5")
+        press(browser, "z", holding=Keys.CONTROL)
+        until(browser, lambda: "finished" in text_of(browser, "#saved"))
+        assert ("I4", 25, 50) in frames_of(read_labels(study, take_id))
 
 
 def test_a_blind_rater_works_through_a_queue_and_a_reviewer_settles_the_differences(study, browser):
@@ -154,10 +166,7 @@ def test_a_drawn_mask_and_a_cut_reach_the_reader(study, browser):
         until(browser, lambda: caption_and_pictures(browser)[1][2][35:55, 85:115].max() < 20)
         (box,) = json.loads((study / "masks.json").read_text())["views"]["endo"][0]["covers"]
         assert box == pytest.approx([80, 30, 40, 30], abs=2)
-        for keys, frame in ((Keys.RIGHT * 10, 10), (Keys.RIGHT * 4, 14)):
-            press(browser, keys)
-            wait_for_frame(browser, frame)
-            press(browser, "c")
+        press(browser, Keys.RIGHT * 10, "c", Keys.RIGHT * 4, "c", Keys.LEFT * 2)
         until(browser, lambda: text_of(browser, ".problem") == "Cut")
     instants = list(open_study(study).takes()[0].instants(end_s=0.8))
-    assert [number for number, one in enumerate(instants) if not one.views["C4"].image.any()] == [10, 11, 12, 13, 14]
+    assert [number for number, one in enumerate(instants) if not one.views["C4"].image.any()] == [*range(10, 16)]

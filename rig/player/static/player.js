@@ -208,7 +208,8 @@ export class Player {
   #writeCaption() {
     const timeS = this.frame / this.take.fps;
     const intervals = this.#lanes.filter((lane) => lane.inCaption).flatMap((lane) => lane.intervals);
-    const isHere = (interval) => holds(interval, timeS) || this.frameAt(interval.start_s) === this.frame;
+    const isHere = (interval) =>
+      interval.start_s === interval.end_s ? this.frameAt(interval.start_s) === this.frame : holds(interval, timeS);
     const parts = [`frame ${this.frame}`, clock(timeS), ...intervals.filter(isHere).map(({ text }) => text)];
     this.caption.textContent = this.frame === null ? "" : parts.join(" · ");
   }

@@ -26,8 +26,7 @@ export function hidingTools(player, onChanged) {
   }
 
   async function cut() {
-    const frame = await player.shownFrame();
-    if (frame === null) return;
+    const frame = player.meantFrame;
     const here = take.cuts.find(([start_s, end_s]) => holds({ start_s, end_s }, frame / take.fps));
     if (firstCutFrame !== null) {
       const span_s = [Math.min(firstCutFrame, frame) / take.fps, (Math.max(firstCutFrame, frame) + 1) / take.fps];

@@ -17,7 +17,7 @@ export class Labeller {
   #undone = [];
   #earlier = [];
   // For each error that has begun and not ended, its first frame.
-  #openErrors = new Map();
+  #openErrors;
   #buttons = new Map();
   #queue = Promise.resolve();
 
@@ -26,6 +26,9 @@ export class Labeller {
     const stored = isReview ? this.take.reference : this.take.own;
     this.saver = new Saver({ take: this.take.id, rater: this.take.rater, is_review: isReview }, stored);
     this.intervals = this.saver.draft?.intervals ?? stored?.intervals ?? [];
+    this.isFinished = this.saver.draft?.is_finished ?? Boolean(isReview ? stored?.is_verified : stored?.is_finished);
+    this.openErrorsKey = `open/${this.take.id}/${this.take.rater}/${isReview}/${this.take.fps}`;
+    this.#openErrors = new Map(JSON.parse(localStorage.getItem(this.openErrorsKey)));
     this.actions = {
       ",": this.#atShownFrame((frame) => this.#moveNearestEdge(frame, (edge) => edge - 1)),
       ".": this.#atShownFrame((frame) => this.#moveNearestEdge(frame, (edge) => edge + 1)),
@@ -48,12 +51,14 @@ export class Labeller {
 
   change(intervals) {
     if (intervals === this.intervals) return;
-    this.#earlier.push(this.intervals);
+    this.#earlier.push([this.intervals, this.isFinished]);
     this.#undone = [];
-    this.#set(intervals);
+    this.#set(intervals, false);
   }
 
   show() {
+    if (this.#openErrors.size) localStorage.setItem(this.openErrorsKey, JSON.stringify([...this.#openErrors]));
+    else localStorage.removeItem(this.openErrorsKey);
     const open = [...this.#openErrors].map(([label, first]) => ({
       ...this.#errorBetween(label, first, this.player.frame),
       kind: "open",
@@ -94,6 +99,7 @@ export class Labeller {
       {},
       element("div", { className: "bar" }, finish, button("Undo", this.actions["Ctrl+z"])),
       this.saver.status,
+      this.saver.warning,
       section("Gestures", "press where one begins", [
         ...gestures,
         labelButton(null, "x", (frame) => this.#beginGesture(null, frame)),
@@ -112,7 +118,10 @@ export class Labeller {
   #atShownFrame(act) {
     return () => {
       const meant = this.player.meantFrame;
-      this.#inTurn(async () => (await this.player.shownFrame()) !== null && act(meant))();
+      this.#inTurn(async () => {
+        if ((await this.player.shownFrame()) !== null) act(meant);
+        else this.saver.warn(`A key at frame ${meant} was not applied, since that picture could not be shown.`);
+      })();
     };
   }
 
@@ -158,21 +167,21 @@ export class Labeller {
       this.#openErrors.delete([...this.#openErrors.keys()].at(-1));
       this.show();
     } else if (from.length) {
-      to.push(this.intervals);
-      this.#set(from.pop());
+      to.push([this.intervals, this.isFinished]);
+      this.#set(...from.pop());
     }
   }
 
   // An error that is still open lasts to the end of the take.
   async #finish() {
     for (const label of [...this.#openErrors.keys()]) this.#toggleError(label, this.take.frames - 1);
-    this.saver.keep(this.intervals, true);
+    this.#set(this.intervals, true);
     if (await this.saver.flush()) this.onFinished();
   }
 
-  #set(intervals) {
-    this.intervals = intervals;
-    this.saver.keep(intervals, false);
+  #set(intervals, isFinished) {
+    Object.assign(this, { intervals, isFinished });
+    this.saver.keep(intervals, isFinished);
     this.show();
   }
 

@@ -7,6 +7,7 @@ const RETRY_AFTER_MS = 3000;
 // Keeps each edit in the browser at once, and in the study within two seconds. Every save is a new version.
 export class Saver {
   status = element("p", { id: "saved", role: "status" });
+  warning = element("p", { className: "fail", role: "alert" });
   #unsaved = null;
   #saving = null;
   #timer = null;
@@ -14,12 +15,15 @@ export class Saver {
   constructor(target, stored) {
     this.target = target;
     this.version = stored?.version ?? 0;
-    this.draftKey = `draft/${target.take}/${target.is_review ? "" : target.rater}`;
-    // Work that a crash kept from the server goes on from the version that it began with.
-    this.draft = JSON.parse(localStorage.getItem(this.draftKey));
+    // Each tab has a draft of its own. A new tab takes over one that an earlier tab could not save.
+    const prefix = `draft/${target.take}/${target.rater}/${target.is_review ? "review" : "own"}/`;
+    const leftBehind = Object.keys(localStorage).find((key) => key.startsWith(prefix));
+    this.draftKey = prefix + crypto.randomUUID();
+    this.draft = leftBehind && JSON.parse(localStorage.getItem(leftBehind));
     if (this.draft) {
       this.version = this.draft.base_version;
       this.keep(this.draft.intervals, this.draft.is_finished);
+      localStorage.removeItem(leftBehind);
     } else
       this.#say(
         stored
@@ -28,6 +32,10 @@ export class Saver {
         "muted",
       );
     addEventListener("beforeunload", (event) => this.#unsaved && event.preventDefault());
+  }
+
+  warn(text) {
+    this.warning.textContent = text;
   }
 
   keep(intervals, isFinished) {
@@ -72,18 +80,20 @@ export class Saver {
       this.#timer ??= setTimeout(() => this.flush(), RETRY_AFTER_MS);
       return;
     }
-    const useTheirs = () => {
-      this.#unsaved = null;
-      this.#keepDraft();
-      location.reload();
-    };
-    const keepMine = async () => {
+    // Either way, both sides end up in the study, and the chosen one is the newer.
+    const settle = async (useTheirs) => {
       const { own, reference } = await call("take", { take: this.target.take, rater: this.target.rater });
-      this.version = (this.target.is_review ? reference : own).version;
-      this.flush();
+      const theirs = this.target.is_review ? reference : own;
+      this.version = theirs.version;
+      if (!(await this.flush()) || !useTheirs) return;
+      this.keep(theirs.intervals, this.target.is_review ? theirs.is_verified : theirs.is_finished);
+      if (await this.flush()) location.reload();
     };
     this.#say(`Not saved. ${error.message} `, "fail");
-    this.status.append(button("Load those", useTheirs), button("Keep mine, as a newer version", keepMine));
+    this.status.append(
+      button("Load those", () => settle(true)),
+      button("Keep mine", () => settle(false)),
+    );
   }
 
   #keepDraft() {
