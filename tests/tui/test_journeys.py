@@ -37,7 +37,7 @@ def journey(test):
 
 
 @journey
-async def test_a_trainee_from_enrolment_to_a_closed_session_with_a_retake(rig, tmp_path):
+async def test_a_trainee_from_enrolment_to_a_closed_session_with_a_retake(rig):
     async with operator_at(rig, faults=FaultSwitches(rig.simulator_folder)) as operator:
         await operator.sees("Nothing needs attention", "✓ C1", "✓ C2", "✓ box")
         await operator.matches("overview")
@@ -105,7 +105,7 @@ async def test_a_trainee_from_enrolment_to_a_closed_session_with_a_retake(rig, t
         await operator.matches("close")
         await operator.opens("c", "although 4 are in no backup")
         await operator.opens("b", "Plug in the backup disk")
-        await operator.types(str(tmp_path / "backup"))
+        await operator.types(str(rig.study.with_name("backup")))
         await operator.opens("enter", "Clear the clips that a backup holds too (4)")
         await operator.opens("y", "No take of this study is on the cards")
         await operator.does("End the session")
