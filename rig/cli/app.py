@@ -4,7 +4,20 @@ from collections.abc import Callable
 
 import typer
 
-from rig.cli import calibrate, daemon, export, participants, research, setup, simulation, sync, takes, upkeep, web
+from rig.cli import (
+    calibrate,
+    daemon,
+    export,
+    motion,
+    participants,
+    research,
+    setup,
+    simulation,
+    sync,
+    takes,
+    upkeep,
+    web,
+)
 
 
 def _group(summary: str, commands: dict[str, Callable[..., None]]) -> typer.Typer:
@@ -39,6 +52,7 @@ app = _group(
         "erase": participants.erase,
         "preflight": takes.preflight,
         "sync": sync.sync,
+        "triangulate": motion.triangulate,
         "verify": upkeep.verify,
         "ls": research.ls,
         "stats": research.stats,

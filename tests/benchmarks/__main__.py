@@ -16,6 +16,7 @@ RUNS = [
     "sync_unlogged",
     "calibration --peer-python {aniposelib}",
     "bumps",
+    "triangulation --peer-python {aniposelib}",
     "dataset {scratch}/dataset",
     "scale {scratch}/scale",
     "player {scratch}/player",
