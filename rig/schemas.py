@@ -9,6 +9,7 @@ from rig.devices.config import RigConfig
 from rig.errors import writing_to
 from rig.export.preset import Preset
 from rig.study import derived, records
+from rig.study.answers import Answers
 from rig.study.audit import AuditEntry
 from rig.study.base import Model
 from rig.study.copies import Backups
@@ -27,6 +28,7 @@ SCHEMAS: dict[str, type[Model]] = {
     "export": derived.ExportRecord,
     "export-contents": derived.ExportContents,
     "labels": derived.Labelling,
+    "answers": Answers,
     "masks": Masks,
     "split": derived.Split,
     "manifest": Manifest,

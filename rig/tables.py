@@ -29,15 +29,18 @@ class Row:
         return InputError(f"{self.path}, line {self.line}: {problem}")
 
     def number(self, column: str) -> float:
-        """Accepts a decimal comma. Thousands separators are refused, since they could mean either."""
-        text = self.cells[column]
-        try:
-            value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-        except ValueError:
-            value = math.nan
-        if not math.isfinite(value):
-            raise self.error(f"{column} is {text!r}. Write a plain number such as 1234.5.")
+        if (value := number_in(self.cells[column])) is None:
+            raise self.error(f"{column} is {self.cells[column]!r}. Write a plain number such as 1234.5.")
         return value
+
+
+def number_in(text: str) -> float | None:
+    """Accepts a decimal comma. Thousands separators are refused, since they could mean either."""
+    try:
+        value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
 
 
 def read_text(path: Path, max_bytes: int) -> str:

@@ -21,13 +21,14 @@ from rig.cli.selection import (
 )
 from rig.errors import InputError, RefusedError
 lazy from rig.dataset.labels import rater_named, read_labels
-lazy from rig.dataset.summary import frame_rows, statistics, take_row
+lazy from rig.dataset.summary import answer_rows, frame_rows, statistics, take_row
 lazy from rig.export.masking import MaskChange, change_mask, preview_png, unchecked_takes
 lazy from rig.export.preset import read_preset
 lazy from rig.export.splits import split_of
 lazy from rig.labels.agreement import agreement
 lazy from rig.labels.files import read_sheets
 lazy from rig.labels.importing import import_sheets
+lazy from rig.labels.ratings import rating_agreement
 lazy from rig.labels.times import Reading
 lazy from rig.tables import format_rows
 
@@ -67,6 +68,7 @@ def ls(
     since: Annotated[str | None, typer.Option(metavar="DATE", help="Recorded on this day or later.")] = None,
     until: Annotated[str | None, typer.Option(metavar="DATE", help="Recorded on this day or earlier.")] = None,
     operator: Annotated[str | None, typer.Option(metavar="NAME", help="Recorded by this operator.")] = None,
+    free_text: Annotated[bool, typer.Option("--free-text", help="Also the forms' free-text answers.")] = False,
     purpose: PurposeOption = None,
     as_csv: CsvOption = False,
     as_json: JsonOption = False,
@@ -74,7 +76,7 @@ def ls(
     """List takes."""
     found = opened(study, purpose)
     takes = recorded(chosen(found, participant, group, task, run, status, labelled), since, until, operator)
-    rows = list(map(take_row, takes))
+    rows = [take_row(take) | own for take, own in zip(takes, answer_rows(takes, free_text), strict=True)]
     if not as_csv and not as_json:  # The take's folder says most of these.
         hidden = {"participant", "task", "run"}
         hidden |= {name for name in ("moved", "rater", "verified") if not any(row[name] for row in rows)}
@@ -176,16 +178,16 @@ def show_agreement(
     status: StatusOption = "accepted",
     as_json: JsonOption = False,
 ) -> None:
-    """Compare each pair of raters, and each label: frame-wise kappa, segmental F1 and edit score."""
+    """Compare each pair of raters, and each label: frame-wise kappa, segmental F1, edit score and ICC."""
     found = opened(study)
     takes = chosen(found, participant, group, task, run, status)
-    tables = agreement(takes, [label.id for label in found.protocol.labels])
-    if not tables["pairs"]:
+    tables = agreement(takes, [label.id for label in found.protocol.labels]) | {"ratings": rating_agreement(takes)}
+    if not any(tables.values()):
         raise RefusedError("No take has been finished by two raters. Label in `rig web`, or import with --rater NAME.")
     if as_json:
         print_json(tables)
         return
-    for rows in tables.values():
+    for rows in filter(None, tables.values()):
         _print_rows(rows)
         print()
 

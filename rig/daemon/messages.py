@@ -136,6 +136,15 @@ class Confirm(Command):
     step: Name
 
 
+class AnswerForm(Command):
+    """One of the operator's forms, about the open session unless `take` is given. Without `answers`, it only reads."""
+
+    name: Literal["answer"]
+    form: Name
+    take: Name | None = None
+    answers: dict[Name, Text] | None = Field(default=None, max_length=50)
+
+
 class Override(Command):
     name: Literal["override"]
     device: Name
@@ -252,7 +261,7 @@ class ShutDown(Command):
 StudyCommand = (
     Overview | GetProtocol | GetParticipant | GetTake | Enrol | Consent | Withdraw | Erase
     | StartSession | EndSession | Confirm | Override | SkipTrial | Decide | Move | ForgetCards | UseCalibration
-    | AcceptRecords
+    | AcceptRecords | AnswerForm
 )  # fmt: skip
 BenchCommand = (
     Status

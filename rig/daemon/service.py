@@ -161,8 +161,8 @@ class Service:
 
     def _change_records(self, command: m.StudyCommand, operator: str) -> object:
         controller = self.controller
-        # Enrolling and ticking a checklist touch nothing that a job is working on.
-        if not isinstance(command, m.Enrol | m.Confirm) and not (
+        # Enrolling, ticking a checklist and answering a form touch nothing that a job is working on.
+        if not isinstance(command, m.Enrol | m.Confirm | m.AnswerForm) and not (
             isinstance(command, m.Override) and controller.phase == Phase.CHECKING
         ):
             controller.require_idle()
@@ -176,7 +176,7 @@ class Service:
         result = study_commands.handle(controller.store, command, operator)
         if isinstance(command, m.StartSession):
             controller.choose_trial(trial)
-        if controller.phase == Phase.IDLE and not isinstance(command, m.Enrol):
+        if controller.phase == Phase.IDLE and not isinstance(command, m.Enrol | m.AnswerForm):
             controller.failure = None  # The operator has moved on.
             controller.advance_step()
         if isinstance(command, m.Erase):

@@ -9,6 +9,7 @@ from rig.capture.states import Phase
 from rig.capture.station import SourceDevice
 from rig.checks import Level
 from rig.daemon.overviews import trial_views
+from rig.daemon.session_forms import form_views
 from rig.daemon.views import DeviceView, SessionView, Snapshot, TakeView, TransferView
 from rig.study import visits
 from rig.study.consent import protocol_for
@@ -70,6 +71,7 @@ def _session(controller: Controller) -> SessionView | None:
         review_rival=next((rival.take for rival in accepted_rivals(store, review)), None) if review else None,
         uncollected_takes=sum(take.status == "uncollected" for take in store.takes_of(participant.id)),
         next_trial=next((row for row in trials if due and (row.task, row.run) == (due.task.id, due.run)), None),
+        forms=list(form_views(store, session, is_ending=due is None)),
         is_trial_chosen=controller.chosen_trial is not None,
     )
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from rig.daemon import messages as m
 from rig.daemon.overviews import participant_view, study_view
+from rig.daemon.session_forms import answer_form
 from rig.errors import InputError, RefusedError
 from rig.study import consent, decisions, erasure, visits
 from rig.study.base import Model
@@ -16,6 +17,7 @@ from rig.study.verify_records import accept_records
 
 def only_reads(command: m.StudyCommand) -> bool:
     is_preview = isinstance(command, m.Erase) and command.confirm is None
+    is_preview |= isinstance(command, m.AnswerForm) and command.answers is None
     return is_preview or isinstance(command, m.Overview | m.GetProtocol | m.GetParticipant | m.GetTake)
 
 
@@ -48,6 +50,8 @@ def handle(store: Store, command: m.StudyCommand, operator: str) -> Model | list
             visits.end_session(store, operator)
         case m.Confirm():
             visits.confirm_step(store, command.step, operator)
+        case m.AnswerForm():
+            return answer_form(store, command.form, command.take, command.answers)
         case m.Override(undo=True):
             visits.end_override(store, command.device, operator)
         case m.Override():

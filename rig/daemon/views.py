@@ -23,6 +23,14 @@ class TrialView(Model):
     is_flagged: bool
 
 
+class FormView(Model):
+    form: str
+    title: str
+    take: str | None = None
+    # Of its answers; 0 while it has none.
+    version: int
+
+
 class SessionView(Model):
     participant: str
     group: str
@@ -40,6 +48,7 @@ class SessionView(Model):
     next_trial: TrialView | None
     # The operator chose that trial, out of turn.
     is_trial_chosen: bool
+    forms: list[FormView]
 
 
 class DeviceView(Model):

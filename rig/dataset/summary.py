@@ -8,6 +8,7 @@ from rig.dataset.take import DEFAULT_FPS, Take
 from rig.dataset.view import View
 from rig.study.derived import Interval
 from rig.study.protocol import Protocol
+from rig.tables import as_text_cell
 
 Row = dict[str, object]
 _VERDICTS = ["pass", "unchecked", "coarse", "fail"]
@@ -38,6 +39,19 @@ def take_row(take: Take) -> Row:
         "rater": take.labels.stored.rater if take.labels else None,
         "verified": bool(take.labels and take.labels.stored.is_verified),
     }
+
+
+def answer_rows(takes: Sequence[Take], with_free_text: bool = False) -> list[Row]:
+    """A row for each take, and a column for each question that any of them has an answer to."""
+    answers = [take.answers(with_free_text) for take in takes]
+    columns = sorted({name for own in answers for name in own})
+    return [{name: _as_cell(own.get(name)) for name in columns} for own in answers]
+
+
+def _as_cell(value: float | str | None) -> object:
+    if isinstance(value, str):
+        return as_text_cell(value)
+    return int(value) if value is not None and value.is_integer() else value
 
 
 def frame_rows(view: View, labels: Labels) -> list[Row]:

@@ -16,6 +16,7 @@ from rig.arrays import Floats, Ints, Pixels
 from rig.dataset.labels import Labels, read_labels
 from rig.dataset.view import NO_FRAME, View, unchanged_text, views_of
 from rig.errors import InputError
+from rig.study.answers import read_answers
 from rig.study.manifest import EVENTS_FILE, FLASHES_FILE, Manifest
 from rig.study.masks import Masks, Span
 from rig.study.protocol import choose
@@ -143,6 +144,16 @@ class Take:
     @cached_property
     def labels(self) -> Labels | None:
         return read_labels(self.root, self.manifest.take_id)
+
+    def answers(self, with_free_text: bool = False) -> dict[str, float | str]:
+        """Those about it, its session and its participant, as "form.question", or "form.question.rater"."""
+        stored = [*read_answers(self.root, self.participant), *read_answers(self.root, self.manifest.take_id)]
+        return {
+            ".".join(filter(None, [answers.form, question, answers.rater])): value
+            for answers in stored
+            if answers.session in (None, self.manifest.session)
+            for question, value in {**answers.values, **(answers.free_text if with_free_text else {})}.items()
+        }
 
     def forget_labels(self) -> None:
         """They are read again when they are next asked for."""

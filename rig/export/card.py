@@ -7,7 +7,7 @@ from importlib.metadata import version
 from rig.checks import UNKNOWN_READOUT
 from rig.dataset import Study, Take, View
 from rig.dataset.study import OWN_USE
-from rig.dataset.summary import take_row
+from rig.dataset.summary import answer_rows, take_row
 from rig.export.jobs import Job, document
 from rig.study.derived import ExportContents
 from rig.study.home import EXPORT_FILE
@@ -35,7 +35,10 @@ def describing_documents(
     )
     yield document(EXPORT_FILE, contents.to_json())
     yield document("participants.csv", format_table(["participant", "group", *covariates], rows))
-    yield document("takes.csv", format_rows([take_row(take) for take in views]))
+    yield document(
+        "takes.csv",
+        format_rows([take_row(take) | own for take, own in zip(views, answer_rows(list(views)), strict=True)]),
+    )
     yield document("README.md", _card(study, contents, views, about))
 
 

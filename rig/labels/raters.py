@@ -12,7 +12,8 @@ def files_of(root: Path, new: Labelling) -> dict[str, bytes]:
         return {labels_file(new.take_id, new.version): new.to_json()}
     files = {labels_file(new.take_id, new.version, new.rater): new.to_json()}
     reference = read_labels(root, new.take_id)
-    if reference is None or (reference.stored.origin, reference.stored.rater) == ("rater", new.rater):
+    is_theirs = reference and (reference.stored.origin, reference.stored.rater) == ("rater", new.rater)
+    if is_theirs or (reference is None and new.intervals):
         copy = new.changed(version=reference.version + 1 if reference else 1)
         files[labels_file(copy.take_id, copy.version)] = copy.to_json()
     return files
@@ -25,6 +26,6 @@ def opinions_on(root: Path, take_id: str) -> dict[str, Labels]:
     if imported := next((labels for labels in references if labels and labels.stored.origin == "import"), None):
         opinions[imported.stored.rater] = imported
     for rater in sorted(filter(None, versions)):
-        if labels := read_labels(root, take_id, rater=rater):
+        if (labels := read_labels(root, take_id, rater=rater)) and labels.stored.intervals:  # Some only answer forms.
             opinions[rater] = labels
     return opinions

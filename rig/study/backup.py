@@ -18,6 +18,7 @@ from rig.litter import entries_of, files_below
 from rig.locks import holding
 from rig.passwords import without_passwords
 from rig.study import ledger
+from rig.study.answers import answers_folder
 from rig.study.audit import REASONS_FILE, entries_of_kind, first_broken_line, logged_takes, steps_to_forget
 from rig.study.base import read_json
 from rig.study.copies import (
@@ -45,7 +46,7 @@ from rig.study.verify import own_files
 from rig.study.verify_records import damaged_records
 
 _TAKES = "sub-*/ses-*/task-*"
-_RESEARCHERS_WORK = ("labels/", "splits/", MASKS_FILE)
+_RESEARCHERS_WORK = ("labels/", "answers/", "splits/", MASKS_FILE)
 # Some file systems keep times to two seconds only.
 _TIME_SLACK_S = 2.0
 
@@ -331,6 +332,7 @@ class _Backup:
         doomed = [folder for folder, take_id in self._copied_takes().items() if take_id in take_ids]
         for folder in (self._destination / participant_folder(erasure.participant) for erasure in erasures):
             doomed += [*folder.glob("ses-*"), folder / REASONS_FILE]
+        doomed += [self._destination / answers_folder(erasure.participant) for erasure in erasures]
         for path in [*doomed, *paths_of_takes(self._destination, take_ids)]:
             self._remove(path)
         for step in list(steps_to_forget(self._destination, take_ids)):

@@ -15,10 +15,10 @@ from rig.study.visits import need_reason, next_session_number
 
 
 def find_take(store: Store, name: str) -> Manifest:
-    """By its id, or by its folder."""
+    """By its id, its name or its folder."""
     ending = Path(name).parts[-3:]
     for take in store.takes.values():
-        if name == take.take_id or take.folder.parts == ending:
+        if name in (take.take_id, take.stem) or take.folder.parts == ending:
             return take
     raise InputError(f"There is no take {name!r}. Give its folder, as in sub-P001/ses-01/task-incision_run-01_take-01.")
 

@@ -5,6 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from rig.errors import InputError, RefusedError
 from rig.study import journal
+from rig.study.answers import answers_folder
 from rig.study.audit import Act, logged_takes, steps_to_forget
 from rig.study.base import now_utc, read_json
 from rig.study.copies import exports_to_recall, known_backups
@@ -74,7 +75,7 @@ def erase(store: Store, participant: Participant, typed_pseudonym: str, operator
 
 def paths_of_takes(root: Path, take_ids: Collection[str]) -> Iterator[Path]:
     """All that belongs to these takes, under whichever participant it is filed in a study or a backup."""
-    yield from (root / labels_folder(take_id) for take_id in take_ids)
+    yield from (root / folder_of(take_id) for take_id in take_ids for folder_of in (labels_folder, answers_folder))
     for path in root.glob("sub-*/ses-*/*"):
         manifest = path / MANIFEST_FILE  # Searched as text, since it may be damaged.
         text = manifest.read_text("utf-8", "replace") if manifest.is_file() else path.name
@@ -85,7 +86,7 @@ def paths_of_takes(root: Path, take_ids: Collection[str]) -> Iterator[Path]:
 def _paths_to_delete(store: Store, participant: str, take_ids: Collection[str]) -> list[PurePosixPath]:
     own = participant_folder(participant)
     paths = (PurePosixPath(path.relative_to(store.root).as_posix()) for path in paths_of_takes(store.root, take_ids))
-    return [*(path for path in paths if not path.is_relative_to(own)), own]
+    return [*(path for path in paths if not path.is_relative_to(own)), answers_folder(participant), own]
 
 
 def _takes_without_manifest(store: Store, participant: str) -> list[str]:

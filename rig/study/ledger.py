@@ -23,7 +23,7 @@ _PATTERNS = (
     *("study.json", "rates.json", "masks.json", "backups.json", EXPORTS_FILE, AUDIT_FILE, _NAMES_FILE),
     *("protocols/*.toml", "consent/P*.json", "consent/forms/*.txt", "erasures/P*.json", "cards/*.json"),
     *("sub-*/participant.json", "sub-*/reasons.jsonl", "sub-*/ses-*/session.json"),
-    *("calibration/*/calibration.json", "labels/*/*.json", "splits/*.json"),
+    *("calibration/*/calibration.json", "labels/*/*.json", "answers/*/*.json", "splits/*.json"),
 )
 _RECORD = re.compile("|".join(re.escape(pattern).replace(r"\*", r"[A-Za-z0-9][\w.-]*") for pattern in _PATTERNS))
 _LINE = re.compile(r"^([0-9a-f]{64})  (\S+)$", re.MULTILINE)

@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 
 from rig.errors import InputError
 from rig.study.base import Key, Label, Model, Text, nearest, read_toml
+from rig.study.forms import StudyForm
 from rig.study.manifest import PRACTICE_RUN, Role
 
 BUILT_IN_FOLDER = Path(__file__).parent / "protocols"
@@ -153,17 +154,21 @@ class Protocol(Model):
     briefing: list[BriefingStep] = Field(default=[], max_length=50)
     tasks: list[Task] = Field(min_length=1, max_length=50)
     labels: list[AnnotationLabel] = Field(default=[], max_length=1000)
+    forms: list[StudyForm] = Field(default=[], max_length=50)
     # By language. They share the consent form's version.
     translations: dict[Key, Translation] = Field(default={}, max_length=50)
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        for name in ("groups", "covariates", "briefing", "tasks", "labels"):
+        for name in ("groups", "covariates", "briefing", "tasks", "labels", "forms"):
             _unique(name, [entry.id for entry in getattr(self, name)])
         for number, step in enumerate(self.briefing, start=1):
             _known(f"briefing[{number}].groups", step.groups, [group.id for group in self.groups])
             if step.id == PRIVACY_STEP:
                 raise ValueError(f"briefing[{number}].id: {PRIVACY_STEP!r} is the rig's own step. Choose another id")
+        for number, form in enumerate(self.forms, start=1):
+            _unique(f"forms[{number}].questions", [question.id for question in form.questions])
+            _known(f"forms[{number}].tasks", form.tasks, [task.id for task in self.tasks])
         _unique("translations, with consent.language", self.languages)
         for language, translation in self.translations.items():
             key = f"translations.{language}"
@@ -202,6 +207,10 @@ class Protocol(Model):
     def task(self, name: str) -> Task:
         task_id = choose("task", name, [task.id for task in self.tasks])
         return next(task for task in self.tasks if task.id == task_id)
+
+    def form(self, name: str, answered_by: str) -> StudyForm:
+        forms = {form.id: form for form in self.forms if form.answered_by == answered_by}
+        return forms[choose(f"form for the {answered_by}", name, list(forms))]
 
     def trial(self, task_name: str, run: int) -> Trial:
         task = self.task(task_name)

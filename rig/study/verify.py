@@ -33,7 +33,7 @@ _BETWEEN_TAKES = re.compile(r"participant\.json|reasons\.jsonl|session\.json|(se
 _IN_A_STUDY = re.compile(
     r"(study|rates|masks|backups|journal)\.json|(audit|exports)\.jsonl|(protocol|rig)\.toml|derived\.txt|checksums\.log"
     r"|rig\.selftest\.(json|md)"
-    r"|(sub-P\d+|protocols|consent|cards|erasures|calibration|labels|splits|locks)/"
+    r"|(sub-P\d+|protocols|consent|cards|erasures|calibration|labels|answers|splits|locks)/"
 )
 GROWING = (MASKS_FILE, "splits/")
 

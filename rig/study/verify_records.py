@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rig.errors import InputError, RefusedError
 from rig.study import ledger
+from rig.study.answers import Answers
 from rig.study.audit import Act, first_broken_line, logged_takes
 from rig.study.base import Model, read_json
 from rig.study.copies import BACKUPS_FILE, Backups, read_register
@@ -32,7 +33,8 @@ RECORDS: dict[str, type[Model]] = {
     STUDY_FILE: StudyInfo,
     "consent/P*.json": ConsentHistory,
     f"calibration/[!.]*/{CALIBRATION_FILE}": CalibrationRecord,
-    "labels/*/*[0-9][0-9][0-9].json": Labelling,
+    "labels/*/[!.]*[0-9][0-9].json": Labelling,
+    "answers/*/[!.]*.*[0-9][0-9][0-9].json": Answers,
     "splits/[!.]*.json": Split,
     MASKS_FILE: Masks,
     BACKUPS_FILE: Backups,

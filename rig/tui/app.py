@@ -16,7 +16,7 @@ from textual.css.query import NoMatches
 from textual.screen import ModalScreen, Screen
 
 from rig.capture.states import TAKE_PHASES, Phase
-from rig.daemon.views import Snapshot
+from rig.daemon.views import FormView, Snapshot
 from rig.errors import PreflightError, RefusedError, RigError
 from rig.processes import open_quietly
 from rig.study.protocol import Protocol
@@ -88,6 +88,7 @@ class RigApp(App[None]):
         self.make_picture = make_picture
         self.link, self.is_watching = Link(study, operator), is_watching
         self.last_participant: str | None = None
+        self.forms_put_off: list[FormView] = []
         self._restart_daemon, self.faults = restart_daemon, faults
         self._is_connected = False
         self._is_following = True
@@ -177,6 +178,7 @@ class RigApp(App[None]):
 
     def follow_session(self) -> None:
         self._is_following, self._detour = True, None
+        self.forms_put_off.clear()
         self.run_action_steps(self._route())
 
     def leave_session(self) -> None:

@@ -9,7 +9,7 @@ from textual.binding import Binding
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.screen import ModalScreen
-from textual.widgets import Button, Static
+from textual.widgets import Button, Input, Static
 
 from rig.tui import words
 from rig.tui.widgets.questions import Question, Questions
@@ -92,8 +92,10 @@ class Form(ModalScreen[dict[str, str] | None]):
         questions = [replace(question, answer=answers.get(question.key, "")) for question in self._asked]
         return Form(self._title, self._text, questions, self._action, self._optional, problem)
 
-    def on_input_submitted(self) -> None:
-        self.action_submit()
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        """People press Enter to reach the next line, and would miss an optional one."""
+        if not (event.value and self._questions.focus_empty_after(event.input)):
+            self.action_submit()
 
     def action_submit(self) -> None:
         answers = self._questions.answers

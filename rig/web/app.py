@@ -37,6 +37,7 @@ _CALLS: dict[str, tuple[type[Model], Handler]] = {
     "queue": (takes.QueueQuery, takes.show_queue),
     "agreement": (takes.Nothing, takes.show_agreement),
     "labels": (takes.LabelsEdit, takes.save_labels),
+    "rating": (takes.RatingEdit, takes.save_rating),
     "cut": (takes.CutEdit, takes.save_cut),
     "mask": (takes.MaskEdit, takes.save_mask),
     "bench": (monitor.BenchOrder, monitor.order_bench),

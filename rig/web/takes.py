@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from rig.dataset import Take
+from rig.dataset import Study, Take
 from rig.dataset.labels import rater_named, read_labels, versions_by_rater
 from rig.dataset.summary import worst_verdict
 from rig.dataset.take import DEFAULT_FPS
@@ -15,8 +15,10 @@ from rig.export.report import problems_of
 from rig.labels.agreement import agreement, disagreements
 from rig.labels.editing import save_edit
 from rig.labels.raters import opinions_on
+from rig.labels.ratings import rating_agreement
 from rig.player.description import Document, describe_labels, describe_take, quarter_turns, title_of
-from rig.study.base import Model
+from rig.study.answers import read_answers, save_answers
+from rig.study.base import Model, Text
 from rig.study.derived import MAX_INTERVALS, Interval
 from rig.study.masks import Span
 from rig.web.library import Library
@@ -57,6 +59,12 @@ class LabelsEdit(OfTake):
     intervals: list[Interval] = Field(max_length=MAX_INTERVALS)
 
 
+class RatingEdit(OfTake):
+    rater: str
+    form: str
+    answers: dict[Text, Text] = Field(max_length=50)
+
+
 class CutEdit(OfTake):
     span_s: Span
     is_cut: bool
@@ -81,6 +89,7 @@ def show_take(library: Library, query: TakeQuery) -> Document:
         "rater": rater,
         "is_read_only": library.is_read_only,
         "own": describe_labels(read_labels(study.root, take_id, rater=rater)) if rater else None,
+        "forms": _forms(study, take, rater) if rater else [],
     }
     if query.is_blind:
         return shared | {"title": take.task, "problems": [], "opinions": [], "disagreements": []}
@@ -116,12 +125,20 @@ def show_queue(library: Library, query: QueueQuery) -> Document:
 def show_agreement(library: Library, _: Nothing) -> Document:
     study = library.study
     names = {label.id: label.name for label in study.protocol.labels}
-    return {"names": names, **agreement(study.takes(), list(names))}
+    return {"names": names, "ratings": rating_agreement(study.takes()), **agreement(study.takes(), list(names))}
 
 
 def save_labels(library: Library, edit: LabelsEdit) -> Document:
     study, take, rater = library.study, library.take(edit.take), rater_named(edit.rater)
     saved = save_edit(study, take, edit.intervals, rater, edit.is_review, edit.is_finished, edit.base_version)
+    return {"version": saved.version}
+
+
+def save_rating(library: Library, edit: RatingEdit) -> Document:
+    form, take = library.study.protocol.form(edit.form, "rater"), library.take(edit.take)
+    saved = save_answers(
+        take.root, take.manifest.take_id, take.folder, form, edit.answers, rater=rater_named(edit.rater)
+    )
     return {"version": saved.version}
 
 
@@ -136,6 +153,21 @@ def save_mask(library: Library, edit: MaskEdit) -> Document:
         left, top, right, bottom = 1 - bottom, left, 1 - top, right
     cover_part(library.study, take, edit.view, (left, top, right, bottom))
     return {}
+
+
+def _forms(study: Study, take: Take, rater: str) -> list[Document]:
+    own = (answers for answers in read_answers(study.root, take.manifest.take_id) if answers.rater == rater)
+    given = {answers.form: {**answers.values, **answers.free_text} for answers in own}
+    return [
+        {
+            "id": form.id,
+            "title": form.title,
+            "questions": [question.model_dump() | {"options": question.options} for question in form.questions],
+            "answers": given.get(form.id),
+        }
+        for form in study.protocol.forms
+        if form.answered_by == "rater" and form.is_for(take.task)
+    ]
 
 
 def _row(root: Path, take: Take) -> Document:

@@ -97,7 +97,7 @@ def test_sync_writes_its_files_and_a_table(tmp_path):
         (["sync", "absent.mov", "b.mov", "--out", "out"], "absent.mov is not a file"),
         (["verify", "absent"], "absent is not a folder"),
         (["init", "new", "--protocol", "open-surgary"], "Did you mean 'open-surgery'?"),
-        (["enrol", "--group", "trainees"], "Did you mean 'trainee'?"),
+        (["enrol", "--group", "traine"], "Did you mean 'trainee'?"),
         (["consent", "P009", "--grant", "record"], "no participant 'P009'"),
         (["enrol", "--study", "absent"], "absent is not a study"),
         (["daemon", "--rig", "sessions/one/protocol.toml"], "unknown key"),

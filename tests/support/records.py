@@ -5,6 +5,7 @@ import uuid
 from fractions import Fraction
 from functools import cache
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 
@@ -69,3 +70,9 @@ def collect(store, take):
 
 def record(store, *trial, **options):
     return collect(store, stop(store, start(store, *trial, **options)))
+
+
+def example_forms():
+    """Those of the manual."""
+    page = (Path(__file__).parents[2] / "docs" / "forms.md").read_text("utf-8")
+    return "\n" + page.split("```")[1].removeprefix("toml")

@@ -13,6 +13,7 @@ from rig.dataset.labels import read_labels
 from rig.study.verify import verify
 from tests.support.browsers import caption_and_pictures, click, press, serving, text_of, until, wait_for_frame
 from tests.support.commands import rig
+from tests.support.records import example_forms
 from tests.support.studies import time_shown
 
 HOSTILE = "<img src=x onerror=document.title=1> & co"
@@ -152,6 +153,18 @@ def test_a_blind_rater_works_through_a_queue_and_a_reviewer_settles_the_differen
     assert frames_of(read_labels(study, take_id)) == [("I1", 0, 30), ("I4", 30, 75)]
     rows = rig("ls", "--study", study, "--json").json
     assert [(row["rater"], row["verified"]) for row in rows] == [("ef", True), ("ab", False), ("ab", False)]
+
+
+def test_a_rater_who_only_rates_leaves_the_labels_to_others(study, browser):
+    (study / "protocol.toml").write_text((study / "protocol.toml").read_text() + example_forms())
+    with serving(study) as address:
+        open_take(browser, address, study, "&mode=label&rater=ab")
+        press(browser, Keys.ENTER, holding=Keys.CONTROL)
+        until(browser, lambda: browser.find_elements("name", "handling"))[0].send_keys("4")
+        click(browser, "Save")
+        until(browser, lambda: "finished" in text_of(browser, "#saved"))
+    take = open_study(study).takes()[0]
+    assert (take.answers(), take.labels) == ({"skill.handling.ab": 4}, None)
 
 
 def test_a_drawn_mask_and_a_cut_reach_the_reader(study, browser):

@@ -28,7 +28,7 @@ _SCALE_MEDIANS, _OUTLIER_SCALES, _LEAST_SCALE_PX = 4.0, 4.0, 1.0
 
 @dataclass(frozen=True)
 class Rays:
-    """Each observation as two planes through its ray: with p = (x, y, z, 1), its miss is `planes` @ p / `depths` @ p."""
+    """An observation is two planes through its ray: with p = (x, y, z, 1), its miss is `planes` @ p / `depths` @ p."""
 
     times_s: Floats
     # Observations by 2 by 4, scaled by the focal length, so that misses are in pixels.

@@ -31,7 +31,7 @@ export function listenToKeys(actionFor) {
   document.addEventListener("keydown", (event) => {
     const { target, key } = event;
     const isForControl = target.matches("button, a, summary") && [" ", "Enter"].includes(key);
-    if (target.matches("input:not([type=checkbox]), select") || isForControl || event.altKey) return;
+    if (target.matches("input:not([type=checkbox]), select, :modal *") || isForControl || event.altKey) return;
     const action = actionFor(event.ctrlKey || event.metaKey ? `Ctrl+${key}` : key);
     if (!action) return;
     event.preventDefault();

@@ -33,7 +33,7 @@ class CloseScreen(SessionScreen):
     def show(self, snapshot: Snapshot) -> None:
         if not (session := snapshot.session):
             return
-        self.reload_on_change(snapshot.step, partial(self._load, session.participant))
+        self.reload_on_change((snapshot.step, session.forms), partial(self._load, session.participant))
         self.put("trials", trial_list(session))
         must_collect, left = bool(session.uncollected_takes), sum(trial.state == "to do" for trial in session.trials)
         title = (
@@ -69,6 +69,9 @@ class CloseScreen(SessionScreen):
                 f"Retakes: {rejected}."
             )
         ]
+        session = self.rig.snapshot.session
+        if unanswered := sum(not form.version for form in (session.forms if session else ())):
+            summary.append(words.signed("warning", f"Forms not filled in: {unanswered}. Press i."))
         if study.clips_to_collect:
             summary.append(
                 words.signed("warning", f"Clips not collected yet: {study.clips_to_collect}. Press c to collect them.")

@@ -43,7 +43,10 @@ class Choice(Widget, can_focus=True):
         super().__init__()
         self._options = question.options
         self.set_reactive(Choice.value, question.answer)
-        self._keys = ["y", "n"] if question.options == YES_NO else [str(number) for number in range(1, 10)]
+        labels = list(question.options.values())
+        # On a scale, a key must never choose another number than its own.
+        self._is_numbered = question.options != YES_NO and not all(label.lstrip("-").isdecimal() for label in labels)
+        self._keys = list("123456789") if self._is_numbered else ["y", "n"] if question.options == YES_NO else labels
 
     def render(self) -> Content:
         return words.lines(self._lines(self.size.width))
@@ -55,7 +58,7 @@ class Choice(Widget, can_focus=True):
         """An option is never split over two."""
         lines = [Content()]
         for place, (value, label) in enumerate(self._options.items()):
-            key = f"{self._keys[place]} " if place < len(self._keys) and self._options != YES_NO else ""
+            key = f"{self._keys[place]} " if place < len(self._keys) and self._is_numbered else ""
             option = words.text(f"● {label}", "bold $text-primary") if value == self.value else words.text(f"○ {label}")
             shown = (words.muted(key) + option).stylize(Style.from_meta({"option": place}))
             if lines[-1] and lines[-1].cell_length + shown.cell_length > width:
@@ -111,6 +114,13 @@ class Questions(VerticalScroll, can_focus=False, inherit_bindings=False):
         if isinstance(focused, Choice) and focused.answer_with((event.character or "").lower()):
             event.stop()
             self.screen.set_focus(fields[min(fields.index(focused) + 1, len(fields) - 1)])
+
+    def focus_empty_after(self, answered: Input) -> bool:
+        fields = list(self._fields.values())
+        empty = next((field for field in fields[fields.index(answered) + 1 :] if not field.value), None)
+        if empty:
+            empty.focus()
+        return empty is not None
 
     def focus_question(self, key: str) -> None:
         self._fields[key].focus()

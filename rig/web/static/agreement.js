@@ -17,10 +17,14 @@ function kappa(value) {
 }
 
 showPage(async () => {
-  const { pairs, labels, names } = await call("agreement");
+  const { pairs, labels, ratings, names } = await call("agreement");
   main.append(element("h1", {}, "Agreement between raters"));
+  if (ratings.length) {
+    const cells = (row) => [row.question, row.raters, row.takes, score(row.icc), score(row.icc_of_mean)];
+    main.append(table(["Rating", "Raters", "Takes", "ICC of one rater", "ICC of their mean"], ratings.map(cells)));
+  }
   if (!pairs.length) {
-    main.append(element("p", {}, "No accepted take has been finished by two raters yet."));
+    main.append(element("p", {}, "No accepted take has been labelled and finished by two raters yet."));
     return;
   }
   const pairRows = pairs.map((row) => [pairName(row), row.takes, kappa(row.kappa), score(row.edit), ...f1Scores(row)]);

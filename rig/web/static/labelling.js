@@ -1,6 +1,7 @@
 import { button, element, listenToKeys } from "../player/dom.js";
 import { holds } from "../player/timeline.js";
 import * as edits from "./edits.js";
+import { askForm, askUnanswered } from "./rating.js";
 import { Saver } from "./saving.js";
 
 // The bottom row of letters is kept for commands.
@@ -97,7 +98,13 @@ export class Labeller {
     return element(
       "div",
       {},
-      element("div", { className: "bar" }, finish, button("Undo", this.actions["Ctrl+z"])),
+      element(
+        "div",
+        { className: "bar" },
+        finish,
+        button("Undo", this.actions["Ctrl+z"]),
+        this.take.forms.map((form) => button(`${form.title}…`, () => askForm(this.take, form))),
+      ),
       this.saver.status,
       this.saver.warning,
       section("Gestures", "press where one begins", [
@@ -174,6 +181,7 @@ export class Labeller {
 
   // An error that is still open lasts to the end of the take.
   async #finish() {
+    if (!this.isReview && !(await askUnanswered(this.take))) return;
     for (const label of [...this.#openErrors.keys()]) this.#toggleError(label, this.take.frames - 1);
     this.#set(this.intervals, true);
     if (await this.saver.flush()) this.onFinished();
