@@ -5,7 +5,7 @@ import pytest
 from rig.dataset import open_study
 from tests.support.operator import operator_at
 from tests.support.records import example_forms
-from tests.support.running import running_rig, wait_until
+from tests.support.running import running_rig, wait_for
 
 
 @pytest.mark.slow
@@ -41,4 +41,4 @@ def test_forms_come_on_the_blue_button_and_can_be_put_off_and_changed(tmp_path):
         asyncio.run(journey(rig))
         assert rig.call("answer", form="tissue")["free_text"] == {"sample": "pig[b]"}
         answers = {"tissue.weight_g": 7, "workload.effort": 3, "workload.rushed": "no"}
-        wait_until(lambda: open_study(rig.study).takes()[0].answers() == answers)
+        wait_for(lambda: open_study(rig.study).takes()[0].answers() == answers)
