@@ -18,6 +18,7 @@ from tests.support import records
 from tests.support.running import end, rig_command, running_rig
 
 ESCAPE = b"\x1b"
+ASK_ATTRIBUTES, VT220_ATTRIBUTES = b"\x1b[c", b"\x1b[?62;22c"
 
 
 class Terminal:
@@ -38,7 +39,9 @@ class Terminal:
         os.write(self.descriptor, keys)
         while text.encode() not in shown:
             assert select.select([self.descriptor], [], [], 30)[0] and time.perf_counter() < started_s + 30, text
-            shown += os.read(self.descriptor, 2**16)
+            shown += (new := os.read(self.descriptor, 2**16))
+            if ASK_ATTRIBUTES in new:  # Every terminal answers, and the TUI waits for it.
+                os.write(self.descriptor, VT220_ATTRIBUTES)
         return time.perf_counter() - started_s
 
 

@@ -127,8 +127,11 @@ export class Player {
   }
 
   toggle() {
-    if (this.#playing) this.#stopPlaying();
-    else this.#play();
+    if (this.#playing) {
+      this.#stopPlaying();
+      // The still comes by the same exact way as after a step.
+      this.refresh();
+    } else this.#play();
   }
 
   // The frame on the screen or, just after a step, the one that is on its way.

@@ -8,6 +8,7 @@ const MOST_SEEKS = 40;
 class VideoFrames {
   #video = element("video", { muted: true, preload: "auto", playsInline: true, className: "hidden-video" });
   #painted = null;
+  #hasPlayed = false;
 
   constructor(take) {
     this.take = take;
@@ -19,6 +20,13 @@ class VideoFrames {
   async get(frame) {
     await this.ready;
     this.#video.pause();
+    // In motion, Firefox may hand over the neighbour of the frame that it names. A still is always sought afresh.
+    if (this.#hasPlayed) await this.#seek(this.#painted.frame ? this.#painted.frame - 1 : 1);
+    this.#hasPlayed = false;
+    return this.#seek(frame);
+  }
+
+  async #seek(frame) {
     // A browser may end a seek and keep the old picture. Near its middle, a frame is safe from rounding.
     for (let attempt = 0; attempt < MOST_SEEKS && this.#painted?.frame !== frame; attempt++) {
       const painted = this.#nextPainted();
@@ -34,10 +42,13 @@ class VideoFrames {
     if (signal.aborted) return;
     signal.onabort = () => this.#video.pause();
     this.#video.playbackRate = speed;
+    this.#hasPlayed = true;
     await this.#video.play().catch(() => {});
+    const last = this.take.frames - 1;
     while (!this.#video.paused && !signal.aborted) {
       await this.#nextPainted();
-      yield this.#painted;
+      if (!signal.aborted && (this.#video.ended || this.#painted.frame === last)) yield await this.get(last);
+      else yield this.#painted;
     }
   }
 
