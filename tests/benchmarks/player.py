@@ -19,8 +19,9 @@ from rig.study.store import open_store
 from rig.sync.evidence import Anchor, Evidence
 from rig.sync.timing.frame_clock import FrameClock
 from tests.benchmarks.dataset import CANON, bench_picture
+from tests.benchmarks.interface import fill
 from tests.support import studies
-from tests.support.browsers import open_browser, serving, wait_for_frame
+from tests.support.browsers import open_browser, serving, text_of, until, wait_for_frame
 from tests.support.running import new_study
 
 VIEWS = [
@@ -98,10 +99,22 @@ def measure(root):
         )
 
 
+def measure_list(root):
+    with serving(root) as address, open_browser("chromium", (1600, 1000)) as browser:
+        for load in ("first", "second"):
+            started_s = time.perf_counter()
+            browser.get(address)
+            count = until(browser, lambda: text_of(browser, "[role=status]"))
+            print(f"the list, {load} load: {count} in {time.perf_counter() - started_s:.2f} s")
+        started_s = time.perf_counter()
+        browser.find_element("css selector", "[type=search]").send_keys("P507")
+        print(f"  typing a search: {text_of(browser, '[role=status]')} in {time.perf_counter() - started_s:.2f} s")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the studies are made, and kept for the next run")
-    parser.add_argument("--seconds", type=int, nargs="+", default=[110, 1200])
+    parser.add_argument("--seconds", type=int, nargs="*", default=[110, 1200])
     options = parser.parse_args()
     random.seed(0)
     for seconds in options.seconds:
@@ -111,3 +124,6 @@ if __name__ == "__main__":
                 studies.film(store, seconds, VIEWS)
         print(f"a take of {seconds} s")
         measure(root)
+    if not (root := options.folder / "list").exists():
+        fill(new_study(root), 520)
+    measure_list(root)
