@@ -155,6 +155,22 @@ def test_slow_hands_and_a_swaying_led_do_not_cost_a_pass(tmp_path, kind, seed):
     assert np.abs(truth.errors_s(clip)).max() <= clip.error_bound_s
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "seed"), [("smear", 91020), ("colour", 91204)])
+def test_a_faint_streak_is_not_taken_for_a_rolling_shutter(tmp_path, kind, seed):
+    path, log, truth = case(kind, seed, tmp_path, (320, 240))
+    (clip,) = sync_clips([path], log).clips
+    assert clip.verdict == "pass"
+    assert np.abs(truth.errors_s(clip)).max() <= clip.error_bound_s
+
+
+@pytest.mark.slow
+def test_a_stray_light_that_roughly_follows_one_burst_gives_no_times(tmp_path):
+    path, log, _ = case("no LED", 91071, tmp_path, (320, 240))
+    (clip,) = sync_clips([path], log).clips
+    assert (clip.verdict, clip.time_s) == ("fail", None)
+
+
 def test_without_a_log_bursts_align_clips_to_the_first(tmp_path):
     shots = Shot(8), Shot(9, rate=NTSC_30, lead_s=2.1, drift_ppm=60, lamp=True), Shot(10, exposure_s=0.004, lead_s=0.37)
     paths, truths_s = film(make_log(8, own_code=True), tmp_path, *shots)

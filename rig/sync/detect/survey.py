@@ -9,7 +9,7 @@ import numpy as np
 
 from rig.sync.detect.film import MAX_FILM_FRAMES, Film, FilmReader
 from rig.sync.detect.places import LONGEST_MONITOR_DELAY_S, places_of
-from rig.sync.detect.search import Patch, Pattern, Spot, patch_around, spots
+from rig.sync.detect.search import PATCH_RADIUS_CELLS, Patch, Pattern, Spot, patch_around, spots
 from rig.sync.detect.trace import trace_of
 from rig.sync.detect.tracking import tracked_patch
 from rig.sync.flashes import Edges, FlashLog
@@ -215,8 +215,11 @@ class Survey:
         if streaked := next((place for place in alike if place.has_streak), None):
             light = self._fit(number, streaked.patch, streaked.lag_s)
             return replace(light, has_streak=True) if light and _is_convincing(light, expected) else None
-        farthest = max(alike, key=lambda place: abs(place.patch.position_px[1] - first.position_px[1]), default=None)
-        if len(alike) > 1 and farthest and first.fit.is_clean:
+        # A place in the LED's own column may be a streak that is too faint to be known as one.
+        x_px, y_px = first.position_px
+        beside = [one for one in alike if abs(one.patch.position_px[0] - x_px) > 2 * PATCH_RADIUS_CELLS * film.cell_px]
+        farthest = max(beside, key=lambda place: abs(place.patch.position_px[1] - y_px), default=None)
+        if farthest and first.fit.is_clean:
             other = self._fit(number, farthest.patch, farthest.lag_s)
             if other and other.fit.is_clean and _is_convincing(other, expected):
                 return replace(first, in_other_row=other)

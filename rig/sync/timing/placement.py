@@ -39,7 +39,12 @@ class Placement:
     @property
     def is_sparse(self) -> bool:
         """Among edges that are only a few frames apart, another code would match nearly as well."""
-        return bool(np.diff(self.edges.times_s).mean() > _SPARSE_PERIODS * self.clock.period_s)
+        return bool(_flash_period_s(self.edges) / 2 > _SPARSE_PERIODS * self.clock.period_s)
+
+
+def _flash_period_s(edges: Edges) -> float:
+    """A median, since one long pause would make a dense burst look sparse, and a chance match with it convincing."""
+    return float(np.median(edges.times_s[2:] - edges.times_s[:-2])) if len(edges) > 2 else 0.0
 
 
 def placements(lights: Sequence[Edges], clock: FrameClock, log: Edges) -> list[Placement]:
@@ -113,6 +118,6 @@ def _grown(
     if len(filmed) < MIN_BURST_EDGES:
         return None
     misses_s = -filmed.offsets_to(Edges(middle_s + scale * distances_s + lag_s, edges.rising))
-    score = float(edge_scores(misses_s, sd_s, spacing_s=2 * float(np.diff(filmed.times_s).mean())).sum())
+    score = float(edge_scores(misses_s, sd_s, spacing_s=_flash_period_s(filmed)).sum())
     is_seen = np.abs(misses_s) < 4 * sd_s
     return Placement(true_clock, float(lag_s), score, light, filmed[is_seen], misses_s[is_seen])
