@@ -111,7 +111,7 @@ def _shutter(result: ClipSync) -> Finding:
     if result.readout_s is None:
         remedy = (
             "If you will track fast motion, hold a mirror so that the LED shows near both the top and the bottom of "
-            "the picture, and run the self-test again."
+            "the picture, with one image well to the side of the other. Then run the self-test again."
         )
         return "shutter", "ok", f"its readout is unknown. {UNKNOWN_READOUT} {remedy}"
     if not result.readout_s:

@@ -156,8 +156,10 @@ def test_slow_hands_and_a_swaying_led_do_not_cost_a_pass(tmp_path, kind, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "seed"), [("smear", 91020), ("colour", 91204)])
-def test_a_faint_streak_is_not_taken_for_a_rolling_shutter(tmp_path, kind, seed):
+@pytest.mark.parametrize(
+    ("kind", "seed"), [("smear", 91020), ("colour", 91204), ("mirrored", 95103), ("on a monitor", 95024)]
+)
+def test_a_streak_and_a_mirror_image_are_not_taken_for_each_other(tmp_path, kind, seed):
     path, log, truth = case(kind, seed, tmp_path, (320, 240))
     (clip,) = sync_clips([path], log).clips
     assert clip.verdict == "pass"

@@ -25,6 +25,7 @@ _STRIP_RADIUS_CELLS = 24
 _FAINTEST_STREAK_LEVELS = 1.5
 # Against the LED, a fainter streak changes its brightness no more than a codec does.
 _HARMLESS_STREAK_SHARE = 0.05
+_STREAK_BANDS = 8
 _GAMMA = 2.2
 
 
@@ -34,6 +35,8 @@ class Place:
     lag_s: float
     # Only a CCD has a streak, and a CCD exposes all its rows at once.
     has_streak: bool = False
+    # The halos of two bright lights, one above the other, can look like a streak too, but leave a gap in it.
+    is_streak_unbroken: bool = False
 
 
 def places_of(film: Film, pattern: Pattern, known: Spot, period_s: float) -> list[Place]:
@@ -77,11 +80,13 @@ def _source_of_streak(film: Film, pattern: Pattern, spot: Spot, period_s: float)
     around = slice(max(0, row - PATCH_RADIUS_CELLS), row + PATCH_RADIUS_CELLS + 1)
     beside = glows[:, around][:, :, ~in_streak].sum(axis=(1, 2))
     lag_s = float(pattern.lags_s[lags[beside.argmax()]])
+    bands = (np.median(band, axis=0) for band in np.array_split(levels, _STREAK_BANDS))
+    is_unbroken = bool(min(band[column] - np.median(band) for band in bands) > by_column.max() / 4)
     if by_column.max() < _HARMLESS_STREAK_SHARE * levels[around].max():
-        return Place(patch_around(film, row, left + column), lag_s, has_streak=True)
+        return Place(patch_around(film, row, left + column), lag_s, True, is_unbroken)
     # The LED is then timed by its halo, beside the streak.
     half_width = int(np.abs(np.flatnonzero(in_streak) - column).max())
-    return Place(patch_around(film, row, left + column, hidden_half_width=half_width), lag_s, has_streak=True)
+    return Place(patch_around(film, row, left + column, hidden_half_width=half_width), lag_s, True, is_unbroken)
 
 
 def _middle_of_peak(values: Floats) -> int:

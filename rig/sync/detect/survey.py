@@ -47,7 +47,7 @@ class Sighting:
     share_seen: float
     # What was undone of the camera's noise reduction; see `Patch.sharpened`.
     persistence: float = 0.0
-    has_streak: bool = False
+    has_unbroken_streak: bool = False
     # The same light in a row far from this one, which tells how the shutter rolls.
     in_other_row: Sighting | None = None
 
@@ -214,7 +214,9 @@ class Survey:
         alike = [place for place in places if abs(place.lag_s - first.fit.lag_s) <= 1.5 * period_s]
         if streaked := next((place for place in alike if place.has_streak), None):
             light = self._fit(number, streaked.patch, streaked.lag_s)
-            return replace(light, has_streak=True) if light and _is_convincing(light, expected) else None
+            if light is None or not _is_convincing(light, expected):
+                return None
+            return replace(light, has_unbroken_streak=streaked.is_streak_unbroken)
         # A place in the LED's own column may be a streak that is too faint to be known as one.
         x_px, y_px = first.position_px
         beside = [one for one in alike if abs(one.patch.position_px[0] - x_px) > 2 * PATCH_RADIUS_CELLS * film.cell_px]

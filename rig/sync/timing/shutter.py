@@ -32,7 +32,7 @@ class Readout:
 
 
 def readout_of(sightings: Sequence[Sighting], height_px: int, period_s: float) -> Readout | None:
-    if any(sighting.has_streak for sighting in sightings):
+    if any(sighting.has_unbroken_streak for sighting in sightings):
         return Readout(0.0, 0.0, height_px, period_s)
     durations_s, sds_s, errors_s = [], [], []
     for own in sightings:
