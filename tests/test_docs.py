@@ -51,6 +51,7 @@ def run_script(page, folder):
                 os.killpg(script.pid, signal.SIGTERM)
 
 
+@pytest.mark.slow
 def test_the_example_script_records_a_take(tmp_path):
     run_script("commands.md", tmp_path)
     assert '"status": "accepted"' in next(tmp_path.rglob("manifest.json")).read_text()

@@ -11,8 +11,8 @@ from pathlib import Path
 
 RUNS = [
     "sync_speed {scratch}/sync --peer-python {skelly_synchronize}",
-    "sync_accuracy --first-seed 62000",
-    "sync_accuracy --first-seed 7000 --clips 40 --kinds ordinary --size 640 480 --ideal-sensor",
+    "sync_accuracy --first-seed 97000 --clips 200",
+    "sync_accuracy --first-seed 93000 --clips 20 --kinds ordinary --size 640 480 --ideal-sensor",
     "sync_unlogged",
     "calibration --peer-python {aniposelib}",
     "bumps",

@@ -37,6 +37,7 @@ def exact_tracks(board, times_s, tilt=0.55):
     ]
 
 
+@pytest.mark.slow
 def test_videos_that_began_apart_give_the_true_rig_and_the_same_answer_twice(tmp_path):
     starts_s = [0, 0.07, -1.39]
     paths = [

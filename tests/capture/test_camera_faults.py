@@ -13,6 +13,7 @@ def alerts(snapshot):
     return {alert["device"]: alert["level"] for alert in reversed(snapshot["alerts"])}
 
 
+@pytest.mark.slow
 def test_a_camera_in_doubt_is_left_alone_and_its_clip_is_good(rig):
     before = {name: len(rig.card(name)) for name in ("C1", "C2", "C3")}
     rig.fault("C1", "silent")

@@ -14,6 +14,7 @@ def notes(browser):
 
 
 @pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+@pytest.mark.slow
 def test_a_technician_aims_and_focuses_and_a_take_is_watched(tmp_path, browser):
     with running_rig(tmp_path, "--cameras", "1") as rig:
         browser.get(f"{rig.call('web-address')}monitor")

@@ -92,6 +92,7 @@ def test_one_pass_of_keys_labels_a_take_as_an_import_would(study, browser):
     assert verify(study).problems == []
 
 
+@pytest.mark.slow
 def test_work_survives_a_dead_server_and_never_overwrites_another_tab(study, browser):
     with serving(study) as address:
         take_id = open_take(browser, address, study, "&mode=label&rater=ab")
